@@ -1,0 +1,65 @@
+// What the runner asks of a device. Each addon links one back end, and calls it from one thread.
+// A back end reports a failure by throwing std::runtime_error with one line for the user.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runner/program.h"
+#include "runner/step.h"
+
+namespace slipstream {
+
+enum class Quantization { none, int8, int4, fp8 };
+enum class KvType { automatic, fp8 };
+
+struct Options {
+  int threads;                 // 0: what the machine allows
+  std::string instructionSet;  // empty: the best
+  Quantization quantization;
+  KvType kvType;
+  int maxSlots;
+  int maxStepTokens;
+  int maxStepOutputs;
+  int maxPositions;
+};
+
+struct Info {
+  std::string description;
+  std::string numerics;
+  std::vector<int64_t> matrixBytes;
+  std::vector<int64_t> blockBytes;
+  int64_t freeBytes;
+};
+
+struct Ceilings {
+  double bytesPerSecond;
+  double flopsPerSecond;
+};
+
+constexpr int kMaxStepsInFlight = 2;
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual Info info() const = 0;
+  virtual void allocateCache(const std::vector<int>& blocksPerPool) = 0;
+  // Starts a step, and may finish it. At most kMaxStepsInFlight are launched and not yet collected.
+  virtual void launch(Step& step) = 0;
+  // Polled for the oldest step in flight: true once its result is filled in.
+  virtual bool collect(Step& step) = 0;
+  // These two are called with no step in flight.
+  virtual void poisonBlocks(int pool, std::span<const int32_t> blocks) = 0;
+  virtual Ceilings measureCeilings() = 0;
+};
+
+// Loads the weights of a program that has been validated. The program outlives the back end.
+std::unique_ptr<Backend> createBackend(const Program& program, const Options& options);
+
+// The values that Options::instructionSet or this machine's GPU allows, best first; empty if there is no such device.
+std::vector<std::string> availableTargets();
+
+}  // namespace slipstream

@@ -1,0 +1,112 @@
+// A forward pass as data. src/program.ts defines what each field means.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace slipstream {
+
+enum class StoredType { bf16, f16, f32 };
+
+struct FileSource {
+  std::string path;
+  int64_t offsetBytes;
+  bool transposed;
+};
+
+struct RandomSource {
+  uint32_t seed;
+  float mean;
+  float deviation;
+};
+
+struct Tensor {
+  StoredType type;
+  int rows;
+  int columns;
+  std::variant<FileSource, RandomSource, std::vector<float>> source;
+};
+
+struct Matrix {
+  std::vector<Tensor> parts;
+
+  StoredType type() const { return parts.front().type; }
+  int columns() const { return parts.front().columns; }
+  int rows() const {
+    int total = 0;
+    for (const Tensor& part : parts) total += part.rows;
+    return total;
+  }
+};
+
+struct Vector {
+  std::vector<Tensor> parts;
+};
+
+enum class NormKind { rms, layer };
+
+struct Norm {
+  NormKind kind;
+  int weight;
+  std::optional<int> bias;
+  float epsilon;
+};
+
+enum class Activation { none, silu, geluTanh, relu };
+
+struct Embed {
+  int tokens;
+  std::optional<int> positions;
+  int output;
+};
+
+struct Linear {
+  int input;
+  std::optional<Norm> norm;
+  int matrix;
+  std::optional<int> bias;
+  Activation activation;
+  bool gated;
+  bool accumulate;
+  int output;
+};
+
+struct Attend {
+  int input;
+  int heads;
+  int kvHeads;
+  int headSize;
+  std::optional<Norm> queryNorm;
+  std::optional<Norm> keyNorm;
+  std::optional<int> rotaryFrequencies;
+  float scale;
+  int pool;
+  int output;
+};
+
+struct Sample {
+  int input;
+  Norm norm;
+  int matrix;
+  int vocabularySize;
+};
+
+using Operation = std::variant<Embed, Linear, Attend, Sample>;
+
+// The window of full attention: larger than any position, yet safe to subtract from one.
+constexpr int kInfiniteWindow = 1 << 30;
+
+struct Program {
+  std::vector<Matrix> matrices;
+  std::vector<Vector> vectors;
+  std::vector<int> bufferWidths;
+  std::vector<int> poolWindowTokens;
+  std::vector<Operation> operations;
+
+  const Sample& sample() const { return std::get<Sample>(operations.back()); }
+};
+
+}  // namespace slipstream

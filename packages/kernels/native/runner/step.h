@@ -1,0 +1,62 @@
+// One step: its plan, already bounds-checked, and its result. src/plan.ts defines what each field means.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runner/sampling.h"
+
+namespace slipstream {
+
+constexpr int32_t kLastSampled = -1;
+constexpr int32_t kSample = -1;
+
+struct TokenBias {
+  int32_t token;
+  float bias;
+};
+
+struct Admission {
+  int slot;
+  Sampling sampling;
+  std::vector<TokenBias> logitBias;
+  std::vector<int32_t> history;
+  int promptTokens;
+  std::vector<int32_t> bannedTokens;
+};
+
+struct Span {
+  int slot;
+  int start;
+  int tokenCount;
+  int outputCount;
+  int firstRow;     // its first token's index in Plan::tokens, and so its first row in every buffer
+  int firstOutput;  // its first output's index in Plan::targets and in the result
+};
+
+struct Plan {
+  std::vector<Admission> admissions;
+  std::vector<Span> spans;
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> blocks;
+  std::vector<int32_t> targets;
+  // [span, pool]. A live position's block is blocks[tableOrigin + position / kBlockTokens]; an origin may be negative.
+  std::vector<int32_t> tableOrigins;
+};
+
+// The runner sizes these before the back end sees the step.
+struct StepResult {
+  std::vector<int32_t> tokens;
+  std::vector<float> logprobs;
+  std::vector<int32_t> topTokens;
+  std::vector<float> topLogprobs;
+  int topStride = 0;
+  std::vector<float> operationMs;  // empty unless operations are timed
+};
+
+struct Step {
+  Plan plan;
+  StepResult result;
+};
+
+}  // namespace slipstream

@@ -1,0 +1,19 @@
+// Reads weights from wherever a tensor says they are. Safe to call from several threads at once.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "runner/program.h"
+
+namespace slipstream {
+
+constexpr size_t storedBytes(StoredType type) { return type == StoredType::f32 ? 4 : 2; }
+
+// Writes rows [firstRow, firstRow + rowCount) row-major in the stored type, undoing any transposition. Files are read
+// with pread, never mapped, so they add nothing to resident memory and a short file is an error and not a signal.
+void readRows(const Tensor& tensor, int firstRow, int rowCount, void* destination);
+
+std::vector<float> readVector(const Vector& vector);
+
+}  // namespace slipstream

@@ -1,0 +1,57 @@
+import type { Sampling } from "@slipstream/protocol";
+
+/** Offsets of a span's fields in `Plan.spans`. */
+export const SPAN = { slot: 0, start: 1, tokenCount: 2, outputCount: 3 } as const;
+export const SPAN_FIELDS = 4;
+
+/** As a span's first token: the token that its slot sampled last. */
+export const LAST_SAMPLED = -1;
+/** As an output's target: sample a token, rather than score a given one. */
+export const SAMPLE = -1;
+
+/** Gives a slot to a sequence, from this step on. */
+export interface Admission {
+  readonly slot: number;
+  readonly sampling: Sampling;
+  /** The prompt and the output so far, for the penalties. May be empty when there are none. */
+  readonly history: Int32Array;
+  readonly promptTokens: number;
+  /** `bannedTokens` are not sampled for any position below `bannedUntil`. */
+  readonly bannedTokens: Int32Array;
+  readonly bannedUntil: number;
+  /** When set, the slot's outputs carry a log-probability and this many alternatives. */
+  readonly topLogprobs?: number;
+}
+
+/** One step. A slot has at most one span in it. The arrays are copied by `submit`, and may then be reused. */
+export interface Plan {
+  readonly admissions: readonly Admission[];
+  /** `SPAN_FIELDS` numbers a span. Its last `outputCount` tokens each give an output. */
+  readonly spans: Int32Array;
+  /** The spans' input tokens, end to end. */
+  readonly tokens: Int32Array;
+  /** For each span, then each pool: the blocks from the first live one at `start` to that of the span's last token. */
+  readonly blocks: Int32Array;
+  /**
+   * One an output: a token to score, or `SAMPLE`. In a span, scored outputs come first. Where it samples several, the
+   * inputs after the first of them are drafts: each output sees the drafts before it, and the slot keeps the outputs up
+   * to and including the first that differs from the next input.
+   */
+  readonly targets: Int32Array;
+}
+
+export interface StepResult {
+  /** One an output: the token sampled or scored. */
+  readonly tokens: Int32Array;
+  /** One an output; meaningful where the slot asked for them. */
+  readonly logprobs: Float32Array;
+  /** [outputs, topStride], where the stride is the most that any of the step's slots asked for. */
+  readonly topTokens: Int32Array;
+  readonly topLogprobs: Float32Array;
+  readonly topStride: number;
+  /** How long the device worked on this step, and how long it had stood idle before it. */
+  readonly busyMs: number;
+  readonly idleMs: number;
+  /** One an operation, while `timeOperations` is on. An operation fused into another has 0. */
+  readonly operationMs?: Float32Array;
+}

@@ -1,0 +1,104 @@
+/** A forward pass as data: weights, buffers, KV pools and the operations over them. Ids are indexes into its lists. */
+export interface Program {
+  readonly matrices: readonly Matrix[];
+  /** Norm weights, biases and rotary frequencies: tensors of one row, held in float32. */
+  readonly vectors: readonly Vector[];
+  /** A buffer holds one row for each token of a step. Buffers are reused from layer to layer. */
+  readonly bufferWidths: readonly number[];
+  /** Layers with the same window share a pool, and so a block table. Full attention has the window `Infinity`. */
+  readonly poolWindowTokens: readonly number[];
+  /** The first is an `embed` and the last a `sample`. */
+  readonly operations: readonly Operation[];
+}
+
+export type StoredType = "bf16" | "f16" | "f32";
+
+export type TensorSource =
+  /** Row-major and little-endian. A `transposed` tensor is stored as [columns, rows], as GPT-2's are. */
+  | { readonly kind: "file"; readonly path: string; readonly offsetBytes: number; readonly transposed: boolean }
+  /** Uniform, with this mean and standard deviation, rounded to the stored type; equal on every back end. */
+  | { readonly kind: "random"; readonly seed: number; readonly mean: number; readonly deviation: number }
+  /** Row-major. Copied at load and rounded to the stored type. */
+  | { readonly kind: "values"; readonly values: Float32Array };
+
+export interface Tensor {
+  readonly type: StoredType;
+  readonly rows: number;
+  readonly columns: number;
+  readonly source: TensorSource;
+}
+
+/** [outputs, inputs]: the rows of its parts, in order. The parts share one type and one number of columns. */
+export interface Matrix {
+  readonly parts: readonly Tensor[];
+}
+
+/** The values of its parts, end to end. */
+export interface Vector {
+  readonly parts: readonly Tensor[];
+}
+
+export interface Norm {
+  /** `layer` subtracts the mean first. */
+  readonly kind: "rms" | "layer";
+  readonly weight: number;
+  readonly bias?: number;
+  readonly epsilon: number;
+}
+
+export type Activation = "none" | "silu" | "gelu_tanh" | "relu";
+
+/** output = tokens[token] + positions[position] */
+export interface Embed {
+  readonly kind: "embed";
+  readonly tokens: number;
+  readonly positions?: number;
+  readonly output: number;
+}
+
+/**
+ * y = matrix · norm(input) + bias. The output is activation(y) or, when `gated`, activation(first half of y) times the
+ * second half; a gated matrix has two parts, gate and up. With `accumulate` it is added to what the buffer holds.
+ */
+export interface Linear {
+  readonly kind: "linear";
+  readonly input: number;
+  readonly norm?: Norm;
+  readonly matrix: number;
+  readonly bias?: number;
+  readonly activation: Activation;
+  readonly gated: boolean;
+  readonly accumulate: boolean;
+  readonly output: number;
+}
+
+/**
+ * The input row is [queries, keys, values]. Heads are normed and rotated, keys and values are stored in this
+ * operation's own share of the pool, and each token then attends to the last `window` positions, its own included.
+ */
+export interface Attend {
+  readonly kind: "attend";
+  readonly input: number;
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly headSize: number;
+  readonly queryNorm?: Norm;
+  readonly keyNorm?: Norm;
+  /** `headSize / 2` frequencies. Elements i and i + headSize / 2 turn by float32(position × frequency i). */
+  readonly rotaryFrequencies?: number;
+  readonly scale: number;
+  readonly pool: number;
+  readonly output: number;
+}
+
+/** logits = matrix · norm(input), for a step's output rows alone, then sampling or scoring. */
+export interface Sample {
+  readonly kind: "sample";
+  readonly input: number;
+  readonly norm: Norm;
+  readonly matrix: number;
+  /** Rows of the matrix past this are padding: they are never sampled and have no probability. */
+  readonly vocabularySize: number;
+}
+
+export type Operation = Embed | Linear | Attend | Sample;

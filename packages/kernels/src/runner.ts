@@ -1,0 +1,52 @@
+import type { Plan, StepResult } from "./plan.ts";
+
+export type Device = "cpu" | "cuda";
+export type Quantization = "none" | "int8" | "int4" | "fp8";
+export type KvType = "auto" | "fp8";
+
+export interface RunnerOptions {
+  readonly device: Device;
+  /** By default, what the affinity mask and the cgroup quota allow. */
+  readonly threads?: number;
+  /** A CPU instruction set by name; by default the best that this processor has. */
+  readonly instructionSet?: string;
+  readonly quantization: Quantization;
+  readonly kvType: KvType;
+  readonly maxSlots: number;
+  readonly maxStepTokens: number;
+  readonly maxStepOutputs: number;
+  readonly maxPositions: number;
+}
+
+export interface RunnerInfo {
+  /** For people, such as "AVX-512, 2 threads". */
+  readonly description: string;
+  /** All in the back end that decides the bits: instruction set or architecture, KV type and kernel version. */
+  readonly numerics: string;
+  /** As held, one a matrix. */
+  readonly matrixBytes: readonly number[];
+  /** One block's size in each pool, over all of the pool's layers. */
+  readonly blockBytes: readonly number[];
+  /** What is left for the KV cache, with weights and scratch in place. */
+  readonly freeBytes: number;
+}
+
+export interface Ceilings {
+  readonly bytesPerSecond: number;
+  readonly flopsPerSecond: number;
+}
+
+/** A program loaded on a device. Calls run in order, on the addon's own thread. */
+export interface Runner {
+  readonly info: RunnerInfo;
+  /** Once, before the first step. On the CPU a block takes memory only when it is first written. */
+  allocateCache(blocksPerPool: readonly number[]): Promise<void>;
+  /** Throws at once on a malformed plan, and stays usable. A rejection is a device fault, and is final. */
+  submit(plan: Plan): Promise<StepResult>;
+  /** Fills blocks with NaN, so that a test sees any read of what was never written. */
+  poisonBlocks(pool: number, blocks: Int32Array): Promise<void>;
+  timeOperations(on: boolean): void;
+  measureCeilings(): Promise<Ceilings>;
+  /** Stops and joins the threads, and frees the memory. Steps not yet run reject. */
+  close(): void;
+}

@@ -1,0 +1,94 @@
+/** How a token is chosen. Bias and penalties apply first, then temperature, top-k, top-p and min-p. */
+export interface Sampling {
+  /** 0 is greedy. */
+  readonly temperature: number;
+  /** 0 keeps every token. */
+  readonly topK: number;
+  readonly topP: number;
+  readonly minP: number;
+  /** Counts the prompt and the output; 1 is off. */
+  readonly repetitionPenalty: number;
+  /** This and `frequencyPenalty` count the output alone; 0 is off. */
+  readonly presencePenalty: number;
+  readonly frequencyPenalty: number;
+  /** At most one entry a token. */
+  readonly logitBias: readonly { readonly token: number; readonly bias: number }[];
+  /** Unsigned, 64 bits. */
+  readonly seed: bigint;
+  /** Which of a request's `n` choices this is. With the seed and the position, it keys the noise. */
+  readonly choice: number;
+}
+
+/** One choice of one request, in token ids: all that is needed to start it, or to resume it anywhere. */
+export interface TokenRequest {
+  readonly id: string;
+  readonly model: string;
+  /** Requests share cached prefixes only when this is equal. */
+  readonly cacheSalt: string;
+  readonly prompt: Int32Array;
+  /** Output that was already delivered. Generation continues after it, and it counts towards both token limits. */
+  readonly generated: Int32Array;
+  /** With the prompt, at most the model's `maxModelTokens`. 0 only scores the prompt. */
+  readonly maxTokens: number;
+  /** Stop tokens cannot be sampled until the output has this many tokens. */
+  readonly minTokens: number;
+  /** Every token that ends the output, the model's own end tokens included. */
+  readonly stopTokens: readonly number[];
+  readonly sampling: Sampling;
+  /** When set, each token comes with its log-probability and this many of the likeliest alternatives. */
+  readonly topLogprobs?: number;
+  /** Also report log-probabilities for the prompt, from its second token on. */
+  readonly scorePrompt: boolean;
+}
+
+/** Log-probabilities are the model's own: before bias, penalties, temperature and filters. */
+export interface TokenLogprobs {
+  readonly logprob: number;
+  /** Likeliest first; ties go to the lowest id. */
+  readonly top: readonly { readonly token: number; readonly logprob: number }[];
+}
+
+export type FinishReason = "stop" | "length";
+
+export interface TokenChunk {
+  /** The index of `tokens[0]` in the output. */
+  readonly position: number;
+  /** A stop token is delivered, as the last one. */
+  readonly tokens: readonly number[];
+  /** One for each of `tokens`, when asked for. */
+  readonly logprobs?: readonly TokenLogprobs[];
+  /** On a stream's first chunk only. */
+  readonly start?: {
+    readonly fingerprint: string;
+    readonly cachedTokens: number;
+    /** One for each prompt token but the first, when asked for. */
+    readonly promptLogprobs?: readonly TokenLogprobs[];
+  };
+  /** On its last chunk only. */
+  readonly finish?: FinishReason;
+}
+
+/** The files of a model that turn text into tokens and back, by file name. */
+export type TextFiles = Readonly<Record<string, string>>;
+
+/** What a gateway needs to know of a model. */
+export interface ServedModel {
+  readonly name: string;
+  readonly fingerprint: string;
+  readonly maxModelTokens: number;
+  /** Token ids below this are valid in a prompt and can be sampled. */
+  readonly vocabularySize: number;
+  /** A hash of the text files' content. */
+  readonly textHash: string;
+  textFiles(signal: AbortSignal): Promise<TextFiles>;
+}
+
+/** All that a gateway depends on. An engine implements it in one process, and the cluster client over NATS. */
+export interface TokenService {
+  models(): readonly ServedModel[];
+  /**
+   * The stream ends after a chunk with `finish`, or throws a `SlipstreamError`. A refusal is thrown before any chunk.
+   * Aborting the signal, or leaving the iteration, stops the work.
+   */
+  generate(request: TokenRequest, signal: AbortSignal): AsyncIterable<TokenChunk>;
+}

@@ -1,0 +1,3 @@
+export * from "./blocks.ts";
+export * from "./error.ts";
+export * from "./generation.ts";
