@@ -1,0 +1,54 @@
+import type { Device, KvType, Quantization } from "@slipstream/kernels";
+import { type Command, Option } from "commander";
+import { decimal, integer } from "./parsers.ts";
+
+/** Which checkpoint to load, and how to compute with it. */
+export interface ModelFlags {
+  readonly revision?: string;
+  readonly randomWeights?: boolean;
+  readonly device: Device | "auto";
+  readonly threads?: number;
+  readonly quantize: Quantization;
+  readonly kvCacheDtype: KvType;
+}
+
+/** All that a command which serves a model takes. */
+export interface EngineFlags extends ModelFlags {
+  readonly name?: string;
+  readonly chatTemplate?: string;
+  readonly kvCacheTokens?: number;
+  readonly maxModelLen?: number;
+  readonly targetStepMs?: number;
+}
+
+export const MODEL_ARGUMENT = "a Hugging Face model id, or a folder";
+
+export function revisionFlag(): Option {
+  return new Option("--revision <ref>", "a branch, tag or commit of a hub model (default: main)");
+}
+
+export function addModelFlags(command: Command): Command {
+  return command
+    .optionsGroup("Model:")
+    .addOption(revisionFlag())
+    .option("--random-weights", "make up the weights, to measure speed from a config.json alone")
+    .addOption(new Option("--device <kind>", "where to compute").choices(["auto", "cpu", "cuda"]).default("auto"))
+    .option("--threads <n>", "CPU threads (default: what affinity and the cgroup quota allow)", integer(1, 1024))
+    .addOption(
+      new Option("--quantize <type>", "quantise the weights as they load")
+        .choices(["none", "int8", "int4", "fp8"])
+        .default("none"),
+    )
+    .addOption(
+      new Option("--kv-cache-dtype <type>", "how keys and values are stored").choices(["auto", "fp8"]).default("auto"),
+    );
+}
+
+export function addEngineFlags(command: Command): Command {
+  return addModelFlags(command)
+    .option("--name <name>", "the name that requests use (default: the model argument)")
+    .option("--chat-template <file>", "a Jinja template to use in place of the model's own")
+    .option("--kv-cache-tokens <n>", "size of the KV cache (default: from free memory)", integer(1))
+    .option("--max-model-len <n>", "most tokens in prompt and output (default: the model's context)", integer(2))
+    .option("--target-step-ms <ms>", "time between tokens that long prompts are chunked to keep", decimal(0.1));
+}

@@ -1,0 +1,26 @@
+import { SlipstreamError } from "@slipstream/protocol";
+import type { Command, Option } from "commander";
+
+const ON = ["1", "true", "yes", "on"];
+const OFF = ["0", "false", "no", "off"];
+
+export function variableOf(option: Option): string {
+  return `SLIPSTREAM_${option.name().toUpperCase().replaceAll("-", "_")}`;
+}
+
+/** Lets each flag of a command be set by its variable. The command line wins, and an empty variable is unset. */
+export function readFlagsFromEnvironment(command: Command): void {
+  for (const option of command.options) {
+    const variable = variableOf(option);
+    const text = process.env[variable];
+    const takesValue = option.required || option.optional;
+    if (text && (takesValue || isOn(variable, text))) option.env(variable);
+  }
+}
+
+/** Commander alone would take any value for "on", and so read SLIPSTREAM_NO_AUTH=false as --no-auth. */
+function isOn(variable: string, text: string): boolean {
+  const word = text.trim().toLowerCase();
+  if (ON.includes(word) || OFF.includes(word)) return ON.includes(word);
+  throw new SlipstreamError("invalid_argument", `${variable} must be true or false, not "${text}"`);
+}

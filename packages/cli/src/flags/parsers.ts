@@ -1,0 +1,30 @@
+import { InvalidArgumentError } from "commander";
+
+/** Turns a flag's text into its value. Commander puts the flag's name in front of the message of a refusal. */
+export type Parser<T> = (text: string) => T;
+
+/** Any finite number within the bounds, which are inclusive. */
+export function decimal(min: number, max = Number.POSITIVE_INFINITY): Parser<number> {
+  return bounded("a number", Number.isFinite, min, max);
+}
+
+export function integer(min: number, max = Number.POSITIVE_INFINITY): Parser<number> {
+  return bounded("a whole number", Number.isSafeInteger, min, max);
+}
+
+/** 0 asks the system for a free port. */
+export const port = integer(0, 65_535);
+
+/** Values with commas between them, such as `1,4,16`. */
+export function listOf<T>(parse: Parser<T>): Parser<T[]> {
+  return (text) => text.split(",").map((item) => parse(item.trim()));
+}
+
+function bounded(kind: string, isKind: (value: number) => boolean, min: number, max: number): Parser<number> {
+  const range = Number.isFinite(max) ? `from ${min} to ${max}` : `of at least ${min}`;
+  return (text) => {
+    const value = text.trim() === "" ? Number.NaN : Number(text);
+    if (isKind(value) && value >= min && value <= max) return value;
+    throw new InvalidArgumentError(`Expected ${kind} ${range}.`);
+  };
+}
