@@ -125,9 +125,6 @@ importers:
       '@grpc/grpc-js':
         specifier: ^1.14.7
         version: 1.14.7
-      '@grpc/reflection':
-        specifier: ^1.0.4
-        version: 1.0.4(@grpc/grpc-js@1.14.7)
       '@slipstream/cluster':
         specifier: workspace:*
         version: link:../cluster
@@ -140,9 +137,6 @@ importers:
       fastify:
         specifier: ^5.12.10
         version: 5.12.10
-      grpc-health-check:
-        specifier: ^2.1.0
-        version: 2.1.0
       zod:
         specifier: ^4.6.7
         version: 4.6.7
@@ -203,10 +197,19 @@ importers:
       '@bufbuild/protobuf':
         specifier: ^2.17.0
         version: 2.17.0
+      '@grpc/grpc-js':
+        specifier: ^1.14.7
+        version: 1.14.7
       zod:
         specifier: ^4.6.7
         version: 4.6.7
     devDependencies:
+      '@grpc/reflection':
+        specifier: ^1.0.4
+        version: 1.0.4(@grpc/grpc-js@1.14.7)
+      grpc-health-check:
+        specifier: ^2.1.0
+        version: 2.1.0
       ts-proto:
         specifier: ^2.23.11
         version: 2.23.11

@@ -22,3 +22,8 @@ export class SlipstreamError extends Error {
     this.field = options.field;
   }
 }
+
+/** A refusal whose message starts with the field, so that an adapter can put in its own name for that field. */
+export function invalidField(field: string, problem: string): SlipstreamError {
+  return new SlipstreamError("invalid_argument", `${field} ${problem}`, { field });
+}

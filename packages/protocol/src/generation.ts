@@ -74,6 +74,8 @@ export type TextFiles = Readonly<Record<string, string>>;
 /** What a gateway needs to know of a model. */
 export interface ServedModel {
   readonly name: string;
+  /** False while the model is known but nothing can run it. Its requests then fail as `unavailable`. */
+  readonly ready: boolean;
   readonly fingerprint: string;
   readonly maxModelTokens: number;
   /** Token ids below this are valid in a prompt and can be sampled. */

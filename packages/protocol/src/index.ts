@@ -1,3 +1,5 @@
 export * from "./blocks.ts";
 export * from "./error.ts";
 export * from "./generation.ts";
+export * from "./limits.ts";
+export * from "./listening.ts";

@@ -1,0 +1,17 @@
+/** What one request may hold. Past any of these it is refused, with the limit named. */
+export const LIMITS = {
+  /** An HTTP body or a gRPC message. */
+  bodyBytes: 8 * 1024 * 1024,
+  /** Prompts times `n`. */
+  choices: 128,
+  messages: 4096,
+  stopStrings: 16,
+  stopStringLength: 256,
+  stopTokenIds: 64,
+  logitBiasEntries: 1000,
+  topLogprobs: 20,
+  /** A model's name or a cache salt. */
+  nameLength: 1024,
+  /** Levels of nesting in `chat_template_kwargs`. */
+  templateKwargsDepth: 16,
+} as const;

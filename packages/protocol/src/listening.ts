@@ -1,0 +1,30 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { SlipstreamError } from "./error.ts";
+
+/** What every role tells an orchestrator. A check gives the reason that it fails, or nothing if it passes. */
+export interface Probes {
+  /** `/healthz`: failing asks for a restart. */
+  live(): string | undefined;
+  /** `/readyz`: failing asks for no new traffic. */
+  ready(): string | undefined;
+}
+
+/** Answers the request if it is a probe, and says whether it was. */
+export function answerProbe(request: IncomingMessage, response: ServerResponse, probes: Probes): boolean {
+  const path = request.url?.split("?", 1)[0];
+  if (path !== "/healthz" && path !== "/readyz") return false;
+  const problem = probes.live() ?? (path === "/readyz" ? probes.ready() : undefined);
+  response.writeHead(problem === undefined ? 200 : 503, { "content-type": "text/plain; charset=utf-8" });
+  response.end(`${problem ?? "ok"}\n`);
+  return true;
+}
+
+/** One line for a server that could not listen. `portFlag` is the flag that chooses its port. */
+export function listenFailure(cause: unknown, host: string, port: number, portFlag: string): SlipstreamError {
+  const detail = cause instanceof Error ? cause.message : String(cause);
+  // grpc-js keeps the system's error code in its message alone.
+  const message = detail.includes("EADDRINUSE")
+    ? `port ${port} on ${host} is already in use; choose another with ${portFlag}`
+    : `cannot listen on port ${port} of ${host}: ${detail}`;
+  return new SlipstreamError("unavailable", message, { cause });
+}

@@ -1,0 +1,168 @@
+/** The user's request, whichever API it came by, and its one validation. Checks that need the model come later. */
+import * as z from "zod";
+import { invalidField } from "./error.ts";
+import { LIMITS } from "./limits.ts";
+
+const INT32_MAX = 2 ** 31 - 1;
+
+const text = z.string("must be a string");
+const flag = z.boolean("must be true or false");
+const name = text.max(LIMITS.nameLength, `must have at most ${LIMITS.nameLength} characters`);
+
+function number(min: number, max: number) {
+  const error = `must be a number from ${min} to ${max}`;
+  return z.number(error).min(min, error).max(max, error);
+}
+
+function integer(min: number, max: number) {
+  const error = `must be a whole number from ${min} to ${max}`;
+  return z.int(error).min(min, error).max(max, error);
+}
+
+/** Counts the entries before looking at any, so that a huge list is refused at once. */
+function list<Item extends z.ZodType>(item: Item, min: number, max: number) {
+  const fits = (value: unknown) => Array.isArray(value) && value.length >= min && value.length <= max;
+  return z.custom(fits, `must be a list of ${min} to ${max} entries`).pipe(z.array(item));
+}
+
+function isTokenId(value: unknown): boolean {
+  return Number.isInteger(value) && (value as number) >= 0 && (value as number) <= INT32_MAX;
+}
+
+function nestsWithin(value: unknown, levels: number): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  return levels > 0 && Object.values(value).every((child) => nestsWithin(child, levels - 1));
+}
+
+const tokenId = z.custom<number>(isTokenId, "must be a token id");
+/** One plain loop, since a prompt can hold millions. */
+const tokenIds = z.custom<number[]>(
+  (value) => Array.isArray(value) && value.every(isTokenId),
+  "must be a list of token ids",
+);
+
+const message = z.object(
+  {
+    role: z
+      .enum(["system", "developer", "user", "assistant"], "must be system, developer, user or assistant")
+      .transform((role) => (role === "developer" ? "system" : role)),
+    content: text,
+    name: name.optional(),
+  },
+  "must be an object",
+);
+
+const prompt = z.discriminatedUnion(
+  "kind",
+  [
+    z.object({ kind: z.literal("text"), text }),
+    z.object({ kind: z.literal("tokens"), tokens: tokenIds }),
+    z.object({
+      kind: z.literal("chat"),
+      messages: list(message, 1, LIMITS.messages),
+      addGenerationPrompt: flag.default(true),
+      chatTemplateKwargs: z
+        .record(z.string(), z.unknown(), "must be an object")
+        .refine(
+          (kwargs) => nestsWithin(kwargs, LIMITS.templateKwargsDepth),
+          `must nest at most ${LIMITS.templateKwargsDepth} levels deep`,
+        )
+        .default({}),
+    }),
+  ],
+  "must hold text, chat messages or token ids",
+);
+
+const stopString = text
+  .min(1, "must not be empty")
+  .max(LIMITS.stopStringLength, `must have at most ${LIMITS.stopStringLength} characters`)
+  .refine((stop) => !/\p{Surrogate}/u.test(stop), "must hold whole characters");
+
+const SEED_RANGE = "must be a whole number that fits in 64 bits";
+
+const generationRequest = z.object({
+  /** Empty means the only model that is served. */
+  model: name.default(""),
+  prompts: list(prompt, 1, LIMITS.choices),
+  addSpecialTokens: flag.default(true),
+  n: integer(1, LIMITS.choices).default(1),
+  /** Absent: until the context is full. */
+  maxTokens: integer(0, INT32_MAX).optional(),
+  minTokens: integer(0, INT32_MAX).default(0),
+  /** Signed or unsigned. Absent: one is drawn. */
+  seed: z
+    .bigint(SEED_RANGE)
+    .min(-(2n ** 63n), SEED_RANGE)
+    .max(2n ** 64n - 1n, SEED_RANGE)
+    .optional(),
+  // Where one of these five is absent, the model's own default applies.
+  temperature: number(0, 100).optional(),
+  topK: integer(-1, INT32_MAX).optional(),
+  topP: number(0, 1).optional(),
+  minP: number(0, 1).optional(),
+  repetitionPenalty: number(0.01, 100).optional(),
+  presencePenalty: number(-2, 2).default(0),
+  frequencyPenalty: number(-2, 2).default(0),
+  logitBias: list(z.object({ token: tokenId, bias: number(-100, 100) }), 0, LIMITS.logitBiasEntries).default([]),
+  stop: list(stopString, 0, LIMITS.stopStrings).default([]),
+  stopTokenIds: list(tokenId, 0, LIMITS.stopTokenIds).default([]),
+  ignoreEos: flag.default(false),
+  includeStopStrInOutput: flag.default(false),
+  skipSpecialTokens: flag.default(true),
+  /** Absent: no log-probabilities. 0: those of the chosen tokens alone. */
+  topLogprobs: integer(0, LIMITS.topLogprobs).optional(),
+  echo: flag.default(false),
+  returnPromptTokenIds: flag.default(false),
+  cacheSalt: name.default(""),
+});
+
+const tokenizeRequest = z.object({ model: name.default(""), prompt, addSpecialTokens: flag.default(true) });
+const detokenizeRequest = z.object({ model: name.default(""), tokens: tokenIds });
+
+export type Prompt = z.output<typeof prompt>;
+export type GenerationRequest = z.output<typeof generationRequest>;
+export type TokenizeRequest = z.output<typeof tokenizeRequest>;
+export type DetokenizeRequest = z.output<typeof detokenizeRequest>;
+
+/** A request as an adapter hands it over: the right names, and values that nobody has looked at. */
+export type Unchecked<Request> = { readonly [Field in keyof Request]?: unknown };
+
+/** Fields are named as on the wire: `prompts[0].messages[1].role`, `top_p`. */
+function fieldName(path: readonly PropertyKey[]): string {
+  const parts = path
+    .filter((key) => key !== "kind")
+    .map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`));
+  return parts
+    .join("")
+    .slice(1)
+    .replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}
+
+function parse<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  // Compiling a parser would cost the first request more than it saves the next thousand.
+  const result = schema.safeParse(input, { jitless: true });
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  throw invalidField(fieldName(issue?.path ?? []), issue?.message ?? "is not valid");
+}
+
+export function parseGenerationRequest(input: Unchecked<GenerationRequest>): GenerationRequest {
+  const request = parse(generationRequest, input);
+  const { prompts, n, maxTokens, minTokens } = request;
+  if (prompts.length * n > LIMITS.choices) {
+    throw invalidField("n", `times the number of prompts is ${prompts.length * n}; the limit is ${LIMITS.choices}`);
+  }
+  if (maxTokens === 0 && !request.echo) throw invalidField("max_tokens", "must be at least 1, unless echo is set");
+  if (maxTokens !== undefined && minTokens > maxTokens) {
+    throw invalidField("min_tokens", `is ${minTokens}, above the limit of ${maxTokens} output tokens`);
+  }
+  return request;
+}
+
+export function parseTokenizeRequest(input: Unchecked<TokenizeRequest>): TokenizeRequest {
+  return parse(tokenizeRequest, input);
+}
+
+export function parseDetokenizeRequest(input: Unchecked<DetokenizeRequest>): DetokenizeRequest {
+  return parse(detokenizeRequest, input);
+}
