@@ -17,7 +17,7 @@ enum class Quantization { none, int8, int4, fp8 };
 enum class KvType { automatic, fp8 };
 
 struct Options {
-  int threads;                 // 0: what the machine allows
+  int threads;
   std::string instructionSet;  // empty: the best
   Quantization quantization;
   KvType kvType;

@@ -15,6 +15,7 @@ namespace slipstream {
 
 constexpr int kMaxTopLogprobs = 20;
 constexpr int kMaxLogitBias = 1000;
+constexpr int kMaxBannedTokens = 1000;
 constexpr int kNoLogprobs = -1;
 // Below this, sampling is greedy.
 constexpr float kMinTemperature = 1e-6f;

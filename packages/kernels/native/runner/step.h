@@ -52,6 +52,8 @@ struct StepResult {
   std::vector<float> topLogprobs;
   int topStride = 0;
   std::vector<float> operationMs;  // empty unless operations are timed
+  double busyMs = 0;               // this and idleMs are the runner's to fill in
+  double idleMs = 0;
 };
 
 struct Step {

@@ -1,0 +1,61 @@
+# Builds the addons, incrementally and with no download.
+#
+#   cmake -P packages/kernels/build.cmake               what this machine can serve with
+#   cmake -P packages/kernels/build.cmake all           what the tests need: CUDA too, with or without a GPU
+#   cmake -P packages/kernels/build.cmake BACKEND...    any of cpu, cuda and cuda_host
+#
+# They go to build/native, or to $SLIPSTREAM_ADDON_DIR. $SLIPSTREAM_CMAKE_ARGS is added to the first configuration.
+cmake_minimum_required(VERSION 3.22)
+
+get_filename_component(addons "${CMAKE_CURRENT_LIST_DIR}/../../build/native" ABSOLUTE)
+if(NOT "$ENV{SLIPSTREAM_ADDON_DIR}" STREQUAL "")
+  get_filename_component(addons "$ENV{SLIPSTREAM_ADDON_DIR}" ABSOLUTE)
+endif()
+find_program(nvcc NAMES $ENV{CUDACXX} nvcc PATHS /usr/local/cuda/bin)
+find_program(ninja ninja)
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+
+# Each back end has a folder and a lock of its own, so that the CPU's build never waits on nvcc.
+function(build backend)
+  set(folder "${addons}/${backend}")
+  file(LOCK "${folder}" DIRECTORY GUARD FUNCTION)
+  if(NOT EXISTS "${folder}/build.ninja" AND NOT EXISTS "${folder}/Makefile")
+    separate_arguments(settings UNIX_COMMAND "$ENV{SLIPSTREAM_CMAKE_ARGS}")
+    if(ninja)
+      list(APPEND settings -G Ninja)
+    endif()
+    if(backend STREQUAL "cuda")
+      list(APPEND settings "-DCMAKE_CUDA_COMPILER=${nvcc}")
+    endif()
+    execute_process(COMMAND_ERROR_IS_FATAL ANY OUTPUT_QUIET COMMAND
+      "${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_LIST_DIR}/native" -B "${folder}" -DCMAKE_BUILD_TYPE=Release
+      "-DSLIPSTREAM_BACKEND=${backend}" "-DSLIPSTREAM_ADDON_DIR=${addons}" ${settings})
+  endif()
+  execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND "${CMAKE_COMMAND}" --build "${folder}" --parallel ${cores})
+endfunction()
+
+if(CMAKE_ARGC EQUAL 3)
+  set(backends cpu)
+  if(nvcc AND (EXISTS /dev/nvidiactl OR EXISTS /dev/dxg))
+    list(APPEND backends cuda)
+  endif()
+elseif(CMAKE_ARGV3 STREQUAL "all")
+  set(backends cpu cuda_host)
+  if(nvcc)
+    list(APPEND backends cuda)
+  endif()
+else()
+  math(EXPR last "${CMAKE_ARGC} - 1")
+  foreach(index RANGE 3 ${last})
+    list(APPEND backends "${CMAKE_ARGV${index}}")
+  endforeach()
+endif()
+
+foreach(backend IN LISTS backends)
+  if(NOT backend MATCHES "^(cpu|cuda|cuda_host)$")
+    message(FATAL_ERROR "There is no back end named ${backend}: choose from cpu, cuda and cuda_host.")
+  elseif(backend STREQUAL "cuda" AND NOT nvcc)
+    message(FATAL_ERROR "The CUDA back end needs nvcc on the PATH.")
+  endif()
+  build(${backend})
+endforeach()

@@ -1,0 +1,53 @@
+# Builds one addon: the binding, the runner and the back end that SLIPSTREAM_BACKEND names. ../build.cmake drives it.
+cmake_minimum_required(VERSION 3.22)
+project(slipstream LANGUAGES CXX)
+
+set(SLIPSTREAM_BACKEND cpu CACHE STRING "cpu, cuda or cuda_host")
+set(SLIPSTREAM_ADDON_DIR "${CMAKE_BINARY_DIR}" CACHE PATH "Where the finished addon goes")
+set(SLIPSTREAM_NODE_MODULES "${PROJECT_SOURCE_DIR}/../node_modules" CACHE PATH "Holds the Node-API headers")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Assertions stay on.
+set(CMAKE_CXX_FLAGS_RELEASE -O3)
+# The compiler may not fuse a product into a sum on its own: the source alone decides every rounding.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra>")
+include_directories("${PROJECT_SOURCE_DIR}")
+find_package(Threads REQUIRED)
+
+if(SLIPSTREAM_BACKEND STREQUAL "cpu")
+  add_subdirectory(cpu EXCLUDE_FROM_ALL)
+else()
+  add_subdirectory(cuda EXCLUDE_FROM_ALL)
+endif()
+
+add_library(addon MODULE
+  binding/addon.cpp
+  binding/from_js.cpp
+  binding/to_js.cpp
+  runner/plan_validator.cpp
+  runner/program_validation.cpp
+  runner/runner_thread.cpp
+  runner/tensor_reader.cpp)
+target_include_directories(addon SYSTEM PRIVATE
+  "${SLIPSTREAM_NODE_MODULES}/node-addon-api"
+  "${SLIPSTREAM_NODE_MODULES}/node-api-headers/include")
+target_compile_definitions(addon PRIVATE
+  NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+target_link_libraries(addon PRIVATE ${SLIPSTREAM_BACKEND}_backend Threads::Threads)
+if(APPLE)
+  target_link_options(addon PRIVATE -undefined dynamic_lookup)
+else()
+  # Two addons in one process define the same names, so each binds to its own. None unloads with a worker thread.
+  target_link_options(addon PRIVATE LINKER:-Bsymbolic LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+endif()
+
+# Published by a rename, so that a process that starts during a build never loads half a file.
+set(published "${SLIPSTREAM_ADDON_DIR}/slipstream_${SLIPSTREAM_BACKEND}.node")
+add_custom_command(OUTPUT "${published}" DEPENDS addon VERBATIM
+  COMMAND "${CMAKE_COMMAND}" -E copy "$<TARGET_FILE:addon>" "${published}.new"
+  COMMAND "${CMAKE_COMMAND}" -E rename "${published}.new" "${published}")
+add_custom_target(publish ALL DEPENDS "${published}")

@@ -1,0 +1,138 @@
+// The addon's exports. src/addon.ts gives their types.
+#include <napi.h>
+
+#include "binding/from_js.h"
+#include "binding/to_js.h"
+#include "runner/plan_validator.h"
+#include "runner/program_validation.h"
+#include "runner/runner_thread.h"
+
+namespace slipstream {
+namespace {
+
+// Takes ownership of the outcome. There is no environment once the channel or its thread has been shut down.
+void deliver(Napi::Env env, Napi::Function callback, std::nullptr_t*, Outcome* data) {
+  const std::unique_ptr<Outcome> outcome(data);
+  if (env != nullptr) callback.Call({outcomeToJs(env, *outcome)});
+}
+
+using Channel = Napi::TypedThreadSafeFunction<std::nullptr_t, Outcome, deliver>;
+
+// All that an open runner holds. The thread comes last, so that it is joined before the rest is destroyed.
+struct Loaded {
+  Loaded(Program validProgram, Options validOptions, Channel channel)
+      : program(std::move(validProgram)),
+        options(std::move(validOptions)),
+        validator(program, options),
+        thread(program, options, [channel](Outcome outcome) {
+          auto data = std::make_unique<Outcome>(std::move(outcome));
+          if (channel.NonBlockingCall(data.get()) == napi_ok) data.release();
+        }) {}
+
+  const Program program;
+  const Options options;
+  PlanValidator validator;
+  RunnerThread thread;
+};
+
+// Reading an argument can run a getter, which can close the runner: so each method reads before it calls `loaded`.
+class NativeRunner : public Napi::ObjectWrap<NativeRunner> {
+ public:
+  static Napi::Function define(Napi::Env env) {
+    return DefineClass(env, "NativeRunner",
+                       {
+                           InstanceMethod<&NativeRunner::allocateCache>("allocateCache"),
+                           InstanceMethod<&NativeRunner::submit>("submit"),
+                           InstanceMethod<&NativeRunner::poisonBlocks>("poisonBlocks"),
+                           InstanceMethod<&NativeRunner::measureCeilings>("measureCeilings"),
+                           InstanceMethod<&NativeRunner::keepAlive>("keepAlive"),
+                           InstanceMethod<&NativeRunner::close>("close"),
+                       });
+  }
+
+  explicit NativeRunner(const Napi::CallbackInfo& call) : ObjectWrap(call) {
+    Program program = readProgram({"the program", call[0]});
+    Options options = readOptions({"the options", call[1]});
+    validateProgram(program, options);
+    require(call[2].IsFunction(), "the listener must be a function");
+    channel_ = Channel::New(Env(), call[2].As<Napi::Function>(), "slipstream", 0, 1);
+    try {
+      loaded_ = std::make_unique<Loaded>(std::move(program), std::move(options), channel_);
+    } catch (...) {
+      channel_.Abort();
+      throw;
+    }
+    // Hooks run latest first. So when a worker thread ends, our thread is joined before Node frees the channel.
+    napi_add_env_cleanup_hook(Env(), stopOnCleanup, this);
+  }
+
+  ~NativeRunner() override { stop(); }
+
+ private:
+  static void stopOnCleanup(void* runner) { static_cast<NativeRunner*>(runner)->stop(); }
+
+  void stop() {
+    if (!loaded_) return;
+    loaded_.reset();
+    channel_.Abort();
+    napi_remove_env_cleanup_hook(Env(), stopOnCleanup, this);
+  }
+
+  Loaded& loaded() const {
+    require(loaded_ != nullptr, "the runner is closed");
+    return *loaded_;
+  }
+
+  void allocateCache(const Napi::CallbackInfo& call) {
+    const std::vector<int> blocksPerPool = Field("blocksPerPool", call[0]).list(&Field::natural);
+    loaded().validator.acceptCache(blocksPerPool);
+    loaded().thread.enqueue([=](Backend& backend) {
+      backend.allocateCache(blocksPerPool);
+      return Outcome();
+    });
+  }
+
+  void submit(const Napi::CallbackInfo& call) {
+    auto step = std::make_unique<Step>();
+    step->plan = readPlan({"the plan", call[0]});
+    if (Field("timed", call[1]).boolean()) step->result.operationMs.resize(loaded().program.operations.size());
+    loaded().validator.acceptStep(*step);
+    loaded().thread.enqueue(std::move(step));
+  }
+
+  void poisonBlocks(const Napi::CallbackInfo& call) {
+    const int pool = Field("pool", call[0]).natural();
+    const std::vector<int32_t> blocks = Field("blocks", call[1]).int32s();
+    loaded().validator.checkBlocks(pool, blocks);
+    loaded().thread.enqueue([=](Backend& backend) {
+      backend.poisonBlocks(pool, blocks);
+      return Outcome();
+    });
+  }
+
+  void measureCeilings(const Napi::CallbackInfo&) {
+    loaded().thread.enqueue([](Backend& backend) { return Outcome(backend.measureCeilings()); });
+  }
+
+  void keepAlive(const Napi::CallbackInfo& call) {
+    if (loaded_) Field("on", call[0]).boolean() ? channel_.Ref(Env()) : channel_.Unref(Env());
+  }
+
+  void close(const Napi::CallbackInfo&) { stop(); }
+
+  Channel channel_;
+  std::unique_ptr<Loaded> loaded_;
+};
+
+Napi::Object initialize(Napi::Env env, Napi::Object exports) {
+  exports["NativeRunner"] = NativeRunner::define(env);
+  exports["availableTargets"] =
+      Napi::Function::New(env, [](const Napi::CallbackInfo& call) { return listToJs(call.Env(), availableTargets()); });
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(slipstream, initialize)
+
+}  // namespace slipstream

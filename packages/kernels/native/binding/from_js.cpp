@@ -1,0 +1,150 @@
+#include "binding/from_js.h"
+
+#include <climits>
+
+namespace slipstream {
+namespace {
+
+constexpr double kMaxSafeInteger = 0x1p53 - 1;
+constexpr size_t kSpanFields = 4;
+
+std::optional<int> readOptionalId(Field id) { return id.optional(&Field::natural); }
+
+decltype(Tensor::source) readSource(Field source) {
+  enum class Kind { file, random, values };
+  const Kind kind = source["kind"].oneOf<Kind>({"file", "random", "values"});
+  if (kind == Kind::file) {
+    return FileSource{source["path"].string(), source["offsetBytes"].integerIn(0, kMaxSafeInteger),
+                      source["transposed"].boolean()};
+  }
+  if (kind == Kind::random) {
+    return RandomSource{source["seed"].uint32(), source["mean"].real(), source["deviation"].real()};
+  }
+  return source["values"].floats();
+}
+
+Tensor readTensor(Field tensor) {
+  return {tensor["type"].oneOf<StoredType>({"bf16", "f16", "f32"}), tensor["rows"].natural(),
+          tensor["columns"].natural(), readSource(tensor["source"])};
+}
+
+Norm readNorm(Field norm) {
+  return {norm["kind"].oneOf<NormKind>({"rms", "layer"}), norm["weight"].natural(), readOptionalId(norm["bias"]),
+          norm["epsilon"].real()};
+}
+
+Linear readLinear(Field linear) {
+  return {
+      .input = linear["input"].natural(),
+      .norm = linear["norm"].optional(readNorm),
+      .matrix = linear["matrix"].natural(),
+      .bias = readOptionalId(linear["bias"]),
+      .activation = linear["activation"].oneOf<Activation>({"none", "silu", "gelu_tanh", "relu"}),
+      .gated = linear["gated"].boolean(),
+      .accumulate = linear["accumulate"].boolean(),
+      .output = linear["output"].natural(),
+  };
+}
+
+Attend readAttend(Field attend) {
+  return {
+      .input = attend["input"].natural(),
+      .heads = attend["heads"].natural(),
+      .kvHeads = attend["kvHeads"].natural(),
+      .headSize = attend["headSize"].natural(),
+      .queryNorm = attend["queryNorm"].optional(readNorm),
+      .keyNorm = attend["keyNorm"].optional(readNorm),
+      .rotaryFrequencies = readOptionalId(attend["rotaryFrequencies"]),
+      .scale = attend["scale"].real(),
+      .pool = attend["pool"].natural(),
+      .output = attend["output"].natural(),
+  };
+}
+
+Operation readOperation(Field operation) {
+  enum class Kind { embed, linear, attend, sample };
+  const Kind kind = operation["kind"].oneOf<Kind>({"embed", "linear", "attend", "sample"});
+  if (kind == Kind::embed) {
+    return Embed{operation["tokens"].natural(), readOptionalId(operation["positions"]), operation["output"].natural()};
+  }
+  if (kind == Kind::linear) return readLinear(operation);
+  if (kind == Kind::attend) return readAttend(operation);
+  return Sample{operation["input"].natural(), readNorm(operation["norm"]), operation["matrix"].natural(),
+                operation["vocabularySize"].natural()};
+}
+
+TokenBias readBias(Field entry) { return {entry["token"].natural(), entry["bias"].real()}; }
+
+Admission readAdmission(Field admission) {
+  const Field sampling = admission["sampling"];
+  return {
+      .slot = admission["slot"].natural(),
+      .sampling =
+          {
+              .temperature = sampling["temperature"].real(),
+              .topK = sampling["topK"].naturalUpTo(INT_MAX),
+              .topP = sampling["topP"].real(),
+              .minP = sampling["minP"].real(),
+              .repetitionPenalty = sampling["repetitionPenalty"].real(),
+              .presencePenalty = sampling["presencePenalty"].real(),
+              .frequencyPenalty = sampling["frequencyPenalty"].real(),
+              .seed = sampling["seed"].uint64(),
+              .choice = sampling["choice"].uint32(),
+              .bannedUntil = admission["bannedUntil"].naturalUpTo(INT_MAX),
+              .topLogprobs = admission["topLogprobs"].optional(&Field::natural).value_or(kNoLogprobs),
+          },
+      .logitBias = sampling["logitBias"].list(readBias),
+      .history = admission["history"].int32s(),
+      .promptTokens = admission["promptTokens"].natural(),
+      .bannedTokens = admission["bannedTokens"].int32s(),
+  };
+}
+
+std::vector<Span> readSpans(Field field) {
+  const std::vector<int32_t> numbers = field.int32s();
+  require(numbers.size() % kSpanFields == 0, "spans must hold ", kSpanFields, " numbers a span");
+  std::vector<Span> spans(numbers.size() / kSpanFields);
+  for (size_t i = 0; i < spans.size(); ++i) {
+    const int32_t* span = &numbers[i * kSpanFields];
+    spans[i] = {span[0], span[1], span[2], span[3], 0, 0};
+  }
+  return spans;
+}
+
+}  // namespace
+
+Program readProgram(Field program) {
+  return {
+      program["matrices"].list([](Field matrix) { return Matrix{matrix["parts"].list(readTensor)}; }),
+      program["vectors"].list([](Field vector) { return Vector{vector["parts"].list(readTensor)}; }),
+      program["bufferWidths"].list(&Field::natural),
+      program["poolWindowTokens"].list([](Field window) { return window.naturalUpTo(kInfiniteWindow); }),
+      program["operations"].list(readOperation),
+  };
+}
+
+Options readOptions(Field options) {
+  return {
+      .threads = options["threads"].natural(),
+      .instructionSet = options["instructionSet"].optional(&Field::string).value_or(""),
+      .quantization = options["quantization"].oneOf<Quantization>({"none", "int8", "int4", "fp8"}),
+      .kvType = options["kvType"].oneOf<KvType>({"auto", "fp8"}),
+      .maxSlots = options["maxSlots"].natural(),
+      .maxStepTokens = options["maxStepTokens"].natural(),
+      .maxStepOutputs = options["maxStepOutputs"].natural(),
+      .maxPositions = options["maxPositions"].natural(),
+  };
+}
+
+Plan readPlan(Field plan) {
+  return {
+      .admissions = plan["admissions"].list(readAdmission),
+      .spans = readSpans(plan["spans"]),
+      .tokens = plan["tokens"].int32s(),
+      .blocks = plan["blocks"].int32s(),
+      .targets = plan["targets"].int32s(),
+      .tableOrigins = {},
+  };
+}
+
+}  // namespace slipstream

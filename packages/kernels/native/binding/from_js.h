@@ -1,0 +1,13 @@
+// Copies the types of src/ into their C++ twins. This checks types alone; the runner checks the values.
+#pragma once
+
+#include "binding/field.h"
+#include "runner/backend.h"
+
+namespace slipstream {
+
+Program readProgram(Field program);
+Options readOptions(Field options);
+Plan readPlan(Field plan);
+
+}  // namespace slipstream

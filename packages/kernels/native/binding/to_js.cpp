@@ -1,0 +1,60 @@
+#include "binding/to_js.h"
+
+#include <algorithm>
+
+namespace slipstream {
+namespace {
+
+Napi::Value toJs(Napi::Env env, std::monostate) { return env.Undefined(); }
+
+Napi::Value toJs(Napi::Env env, const Fault& fault) { return Napi::Error::New(env, fault.message).Value(); }
+
+Napi::Value toJs(Napi::Env env, const Info& info) {
+  Napi::Object object = Napi::Object::New(env);
+  object["description"] = info.description;
+  object["numerics"] = info.numerics;
+  object["matrixBytes"] = listToJs(env, info.matrixBytes);
+  object["blockBytes"] = listToJs(env, info.blockBytes);
+  object["freeBytes"] = info.freeBytes;
+  return object;
+}
+
+Napi::Value toJs(Napi::Env env, const Ceilings& ceilings) {
+  Napi::Object object = Napi::Object::New(env);
+  object["bytesPerSecond"] = ceilings.bytesPerSecond;
+  object["flopsPerSecond"] = ceilings.flopsPerSecond;
+  return object;
+}
+
+// The arrays are views of one buffer, since allocating a buffer costs more than all the rest.
+Napi::Value toJs(Napi::Env env, const StepResult& result) {
+  constexpr size_t kElementBytes = 4;
+  const size_t elements = 2 * result.tokens.size() + 2 * result.topTokens.size() + result.operationMs.size();
+  const Napi::ArrayBuffer buffer = Napi::ArrayBuffer::New(env, elements * kElementBytes);
+  size_t offsetBytes = 0;
+  const auto view = [&]<typename Element>(const std::vector<Element>& values) {
+    static_assert(sizeof(Element) == kElementBytes);
+    auto array = Napi::TypedArrayOf<Element>::New(env, values.size(), buffer, offsetBytes);
+    std::ranges::copy(values, array.Data());
+    offsetBytes += values.size() * kElementBytes;
+    return array;
+  };
+  Napi::Object object = Napi::Object::New(env);
+  object["tokens"] = view(result.tokens);
+  object["logprobs"] = view(result.logprobs);
+  object["topTokens"] = view(result.topTokens);
+  object["topLogprobs"] = view(result.topLogprobs);
+  object["topStride"] = result.topStride;
+  object["busyMs"] = result.busyMs;
+  object["idleMs"] = result.idleMs;
+  if (!result.operationMs.empty()) object["operationMs"] = view(result.operationMs);
+  return object;
+}
+
+}  // namespace
+
+Napi::Value outcomeToJs(Napi::Env env, const Outcome& outcome) {
+  return std::visit([&](const auto& value) { return toJs(env, value); }, outcome);
+}
+
+}  // namespace slipstream

@@ -1,0 +1,177 @@
+#include "runner/plan_validator.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "runner/blocks.h"
+#include "runner/require.h"
+
+namespace slipstream {
+namespace {
+
+constexpr int kMaxBlocks = INT_MAX / kBlockTokens;
+// Within these, an adjusted logit stays finite in float32.
+constexpr float kMaxAdjustment = 1e6f;
+constexpr float kMinRepetitionPenalty = 1e-6f;
+constexpr float kMaxTemperature = 1e30f;
+
+void checkSampling(const Sampling& sampling) {
+  requireRange("temperature", sampling.temperature, 0, kMaxTemperature);
+  requireRange("topK", sampling.topK, 0, INT_MAX);
+  requireRange("topP", sampling.topP, 0, 1);
+  requireRange("minP", sampling.minP, 0, 1);
+  requireRange("repetitionPenalty", sampling.repetitionPenalty, kMinRepetitionPenalty, kMaxAdjustment);
+  requireRange("presencePenalty", sampling.presencePenalty, -kMaxAdjustment, kMaxAdjustment);
+  requireRange("frequencyPenalty", sampling.frequencyPenalty, -kMaxAdjustment, kMaxAdjustment);
+  requireRange("bannedUntil", sampling.bannedUntil, 0, INT_MAX);
+  requireRange("topLogprobs", sampling.topLogprobs, kNoLogprobs, kMaxTopLogprobs);
+}
+
+// The least and the greatest decide, and a loop that finds them vectorises.
+void checkIds(const char* name, std::span<const int32_t> ids, int count) {
+  int32_t least = 0, greatest = 0;
+  for (const int32_t id : ids) {
+    least = std::min(least, id);
+    greatest = std::max(greatest, id);
+  }
+  requireRange(name, least < 0 ? least : greatest, 0, count - 1);
+}
+
+void sizeResult(StepResult& result, size_t outputs, int topStride) {
+  result.topStride = topStride;
+  result.tokens.resize(outputs);
+  result.logprobs.resize(outputs);
+  result.topTokens.resize(outputs * topStride);
+  result.topLogprobs.resize(outputs * topStride);
+}
+
+}  // namespace
+
+PlanValidator::PlanValidator(const Program& program, const Options& options)
+    : program_(program),
+      options_(options),
+      vocabularySize_(program.sample().vocabularySize),
+      slots_(options.maxSlots) {}
+
+void PlanValidator::acceptCache(const std::vector<int>& blocksPerPool) {
+  require(!blocksPerPool_, "the cache is already allocated");
+  requireEqual("the number of pools", blocksPerPool.size(), program_.poolWindowTokens.size());
+  for (const int blocks : blocksPerPool) requireRange("the blocks of a pool", blocks, 1, kMaxBlocks);
+  blocksPerPool_ = blocksPerPool;
+}
+
+void PlanValidator::checkBlocks(int pool, std::span<const int32_t> blocks) const {
+  require(blocksPerPool_.has_value(), "the cache is not allocated yet");
+  requireRange("a pool", pool, 0, double(blocksPerPool_->size()) - 1);
+  checkIds("a block", blocks, (*blocksPerPool_)[pool]);
+}
+
+void PlanValidator::acceptStep(Step& step) {
+  Plan& plan = step.plan;
+  require(blocksPerPool_.has_value(), "the cache is not allocated yet");
+  requireRange("the number of spans", plan.spans.size(), 1, options_.maxSlots);
+  requireRange("the number of tokens", plan.tokens.size(), 1, options_.maxStepTokens);
+  requireRange("the number of targets", plan.targets.size(), 0, options_.maxStepOutputs);
+
+  std::vector<Slot> slots = slots_;
+  std::vector<bool> admitted(slots.size()), spanned(slots.size());
+  const auto claim = [&](std::vector<bool>& claimed, int slot, const char* what) -> Slot& {
+    requireRange("a slot", slot, 0, options_.maxSlots - 1);
+    require(!claimed[slot], "slot ", slot, " has two ", what, " in one step");
+    claimed[slot] = true;
+    return slots[slot];
+  };
+  for (Admission& admission : plan.admissions) {
+    checkAdmission(admission);
+    claim(admitted, admission.slot, "admissions") = {true, false, admission.sampling.topLogprobs};
+  }
+
+  int rows = 0, outputs = 0, topStride = 0;
+  for (Span& span : plan.spans) {
+    Slot& slot = claim(spanned, span.slot, "spans");
+    span.firstRow = rows;
+    span.firstOutput = outputs;
+    checkSpan(plan, span, slot);
+    rows += span.tokenCount;
+    outputs += span.outputCount;
+    topStride = std::max(topStride, slot.topLogprobs);
+  }
+  requireEqual("the number of tokens", plan.tokens.size(), rows);
+  requireEqual("the number of targets", plan.targets.size(), outputs);
+  locateBlocks(plan);
+  sizeResult(step.result, outputs, topStride);
+  slots_ = std::move(slots);
+}
+
+void PlanValidator::checkTokens(const char* name, std::span<const int32_t> tokens) const {
+  checkIds(name, tokens, vocabularySize_);
+}
+
+void PlanValidator::checkAdmission(Admission& admission) const {
+  Sampling& sampling = admission.sampling;
+  checkSampling(sampling);
+  if (sampling.topK >= vocabularySize_) sampling.topK = 0;
+  sampling.topLogprobs = std::min(sampling.topLogprobs, vocabularySize_);
+
+  requireRange("the length of the history", admission.history.size(), 0, options_.maxPositions);
+  checkTokens("a token of the history", admission.history);
+  const int historyTokens = admission.history.size();
+  requireRange("promptTokens", admission.promptTokens, 0, historyTokens > 0 ? historyTokens : options_.maxPositions);
+  admission.promptTokens = std::min(admission.promptTokens, historyTokens);
+
+  auto& biases = admission.logitBias;
+  requireRange("the number of logit biases", biases.size(), 0, kMaxLogitBias);
+  std::ranges::sort(biases, {}, &TokenBias::token);
+  require(std::ranges::adjacent_find(biases, {}, &TokenBias::token) == biases.end(), "a token has two logit biases");
+  for (const TokenBias& entry : biases) {
+    checkTokens("a biased token", {&entry.token, 1});
+    requireRange("a logit bias", entry.bias, -kMaxAdjustment, kMaxAdjustment);
+  }
+
+  auto& banned = admission.bannedTokens;
+  requireRange("the number of banned tokens", banned.size(), 0, kMaxBannedTokens);
+  checkTokens("a banned token", banned);
+  std::ranges::sort(banned);
+  banned.erase(std::unique(banned.begin(), banned.end()), banned.end());
+  require(int(banned.size()) < vocabularySize_, "every token is banned");
+}
+
+void PlanValidator::checkSpan(const Plan& plan, const Span& span, Slot& slot) const {
+  require(slot.admitted, "slot ", span.slot, " was never admitted");
+  requireRange("a span's tokenCount", span.tokenCount, 1, int(plan.tokens.size()) - span.firstRow);
+  requireRange("a span's start", span.start, 0, options_.maxPositions - span.tokenCount);
+  requireRange("a span's outputCount", span.outputCount, 0,
+               std::min(span.tokenCount, int(plan.targets.size()) - span.firstOutput));
+
+  const auto tokens = std::span(plan.tokens).subspan(span.firstRow, span.tokenCount);
+  const bool continues = tokens.front() == kLastSampled;
+  require(!continues || slot.hasSampled, "slot ", span.slot, " has no last sampled token");
+  checkTokens("a token", tokens.subspan(continues ? 1 : 0));
+
+  auto scored = std::span(plan.targets).subspan(span.firstOutput, span.outputCount);
+  while (!scored.empty() && scored.back() == kSample) {
+    scored = scored.first(scored.size() - 1);
+    slot.hasSampled = true;
+  }
+  checkTokens("a target before the sampled ones", scored);
+}
+
+void PlanValidator::locateBlocks(Plan& plan) const {
+  const auto& windows = program_.poolWindowTokens;
+  requireRange("the number of blocks", plan.blocks.size(), 0, INT_MAX);
+  plan.tableOrigins.reserve(plan.spans.size() * windows.size());
+  size_t used = 0;
+  for (const Span& span : plan.spans) {
+    for (size_t pool = 0; pool < windows.size(); ++pool) {
+      const int first = firstLiveBlock(span.start, windows[pool]);
+      const size_t count = (span.start + span.tokenCount - 1) / kBlockTokens - first + 1;
+      require(count <= plan.blocks.size() - used, "the plan has too few blocks for the span of slot ", span.slot);
+      checkBlocks(pool, std::span(plan.blocks).subspan(used, count));
+      plan.tableOrigins.push_back(int(used) - first);
+      used += count;
+    }
+  }
+  requireEqual("the number of blocks", plan.blocks.size(), used);
+}
+
+}  // namespace slipstream

@@ -1,0 +1,41 @@
+// Bounds-checks what is asked of a loaded program, so that a back end can trust every index that it is given.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runner/backend.h"
+
+namespace slipstream {
+
+// Sees calls in the order in which they will run. A refusal throws std::invalid_argument and changes nothing.
+class PlanValidator {
+ public:
+  PlanValidator(const Program& program, const Options& options);
+
+  void acceptCache(const std::vector<int>& blocksPerPool);
+  void checkBlocks(int pool, std::span<const int32_t> blocks) const;
+  // Also derives the spans' first rows and outputs and the table origins, sorts each admission's bias and bans, and
+  // sizes the result.
+  void acceptStep(Step& step);
+
+ private:
+  struct Slot {
+    bool admitted = false;
+    bool hasSampled = false;
+    int topLogprobs = kNoLogprobs;
+  };
+
+  void checkTokens(const char* name, std::span<const int32_t> tokens) const;
+  void checkAdmission(Admission& admission) const;
+  void checkSpan(const Plan& plan, const Span& span, Slot& slot) const;
+  void locateBlocks(Plan& plan) const;
+
+  const Program& program_;
+  const Options& options_;
+  const int vocabularySize_;
+  std::optional<std::vector<int>> blocksPerPool_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace slipstream

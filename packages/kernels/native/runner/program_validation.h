@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runner/backend.h"
+
+namespace slipstream {
+
+// Throws std::invalid_argument unless a back end can run the program without checking an id, a width or a file's
+// length, and can index every matrix, buffer and table of logits with 32 bits.
+void validateProgram(const Program& program, const Options& options);
+
+}  // namespace slipstream

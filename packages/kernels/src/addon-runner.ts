@@ -1,0 +1,101 @@
+import { type ErrorCode, SlipstreamError } from "@slipstream/protocol";
+import { type AddonName, loadAddon, type NativeRunner } from "./addon.ts";
+import type { StepResult } from "./plan.ts";
+import type { Program } from "./program.ts";
+import type { Ceilings, Runner, RunnerInfo, RunnerOptions } from "./runner.ts";
+import { defaultThreads } from "./threads.ts";
+
+const MAX_PENDING_CALLS = 1024;
+
+/** `process.exit` joins no thread, and one left running would meet the process's destructors. */
+const openConnections = new Set<Connection>();
+process.once("exit", () => {
+  for (const connection of openConnections) connection.close();
+});
+
+function failure(code: ErrorCode, context: string, cause: unknown): SlipstreamError {
+  return new SlipstreamError(code, `${context}: ${cause instanceof Error ? cause.message : cause}`, { cause });
+}
+
+/** Pairs the calls made on a native runner with their outcomes, which come in the same order. */
+class Connection {
+  readonly native: NativeRunner;
+  readonly loaded: Promise<RunnerInfo>;
+  readonly #pending: { resolve(outcome: unknown): void; reject(error: Error): void }[] = [];
+  #state: "loading" | "open" | SlipstreamError = "loading";
+
+  constructor(name: AddonName, program: Program, options: RunnerOptions) {
+    const { NativeRunner } = loadAddon(name);
+    try {
+      this.native = new NativeRunner(program, options, (outcome) => this.#settle(outcome));
+    } catch (cause) {
+      throw failure("invalid_argument", "cannot load the model", cause);
+    }
+    openConnections.add(this);
+    this.loaded = this.#expect();
+  }
+
+  call<Outcome>(context: string, start: () => void): Promise<Outcome> {
+    if (this.#state instanceof SlipstreamError) return Promise.reject(this.#state);
+    if (this.#pending.length >= MAX_PENDING_CALLS) {
+      throw new SlipstreamError("overloaded", `the runner already has ${MAX_PENDING_CALLS} calls waiting`);
+    }
+    try {
+      start();
+    } catch (cause) {
+      throw failure("invalid_argument", context, cause);
+    }
+    return this.#expect();
+  }
+
+  close(): void {
+    this.#end(new SlipstreamError("cancelled", "the runner is closed"));
+    openConnections.delete(this);
+    this.native.close();
+  }
+
+  #expect<Outcome>(): Promise<Outcome> {
+    if (this.#pending.length === 0) this.native.keepAlive(true);
+    return new Promise((resolve, reject) => this.#pending.push({ resolve, reject }));
+  }
+
+  #settle(outcome: unknown): void {
+    if (this.#state instanceof SlipstreamError) return;
+    if (!(outcome instanceof Error)) {
+      this.#state = "open";
+      this.#pending.shift()?.resolve(outcome);
+    } else if (this.#state === "loading") {
+      this.#end(failure("unavailable", "cannot load the model", outcome));
+      this.close();
+    } else {
+      this.#end(failure("internal", "the device failed", outcome));
+    }
+    if (this.#pending.length === 0) this.native.keepAlive(false);
+  }
+
+  #end(error: SlipstreamError): void {
+    if (this.#state instanceof SlipstreamError) return;
+    this.#state = error;
+    for (const call of this.#pending.splice(0)) call.reject(error);
+  }
+}
+
+/** Loads a program into one addon, off the event loop, with none of the checks that `loadRunner` adds for serving. */
+export async function openRunner(name: AddonName, program: Program, options: RunnerOptions): Promise<Runner> {
+  const connection = new Connection(name, program, { ...options, threads: options.threads ?? defaultThreads() });
+  const { native } = connection;
+  let timed = false;
+  return {
+    info: await connection.loaded,
+    allocateCache: async (blocksPerPool) =>
+      connection.call("cannot allocate the KV cache", () => native.allocateCache(blocksPerPool)),
+    submit: (plan) => connection.call<StepResult>("malformed plan", () => native.submit(plan, timed)),
+    poisonBlocks: async (pool, blocks) =>
+      connection.call("cannot poison blocks", () => native.poisonBlocks(pool, blocks)),
+    timeOperations(on) {
+      timed = on;
+    },
+    measureCeilings: () => connection.call<Ceilings>("cannot measure ceilings", () => native.measureCeilings()),
+    close: () => connection.close(),
+  };
+}

@@ -1,0 +1,6 @@
+export { availableTargets, chooseDevice, type DeviceChoice } from "./device.ts";
+export { loadRunner } from "./load-runner.ts";
+export * from "./plan.ts";
+export type * from "./program.ts";
+export type * from "./runner.ts";
+export { defaultThreads } from "./threads.ts";

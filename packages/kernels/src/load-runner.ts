@@ -1,0 +1,16 @@
+import { SlipstreamError } from "@slipstream/protocol";
+import { openRunner } from "./addon-runner.ts";
+import { chooseDevice } from "./device.ts";
+import type { Program } from "./program.ts";
+import type { Runner, RunnerOptions } from "./runner.ts";
+
+/** Loads a program on a device, for serving. */
+export async function loadRunner(program: Program, options: RunnerOptions): Promise<Runner> {
+  const { device } = chooseDevice(options.device);
+  // The CPU's fp8 is a slow twin of the GPU's, for tests and quality figures.
+  if (device === "cpu" && (options.quantization === "fp8" || options.kvType === "fp8")) {
+    const what = options.quantization === "fp8" ? "fp8 weights need" : "an fp8 KV cache needs";
+    throw new SlipstreamError("invalid_argument", `${what} a GPU with fp8 (sm_89 or later), and the device is the CPU`);
+  }
+  return openRunner(device, program, options);
+}
