@@ -1,3 +1,13 @@
+export { parseTarget, type Target } from "./client/target.ts";
 export { renderHtmlReport } from "./report/html.ts";
 export type { Axis, Cell, Chart, Report, ReportSection, Series, Table } from "./report/report.ts";
-export { formatNumber, renderTextTable } from "./report/table.ts";
+export { formatNumber, renderTextTable, singleLine } from "./report/table.ts";
+export { findingsOf } from "./results/findings.ts";
+export { renderResultsText, resultsReport } from "./results/presentation.ts";
+export { type Load, type Results, readResults } from "./results/results.ts";
+export { type LoadObserver, runLoadTest } from "./run/load-test.ts";
+export type { LoadPlan } from "./run/plan.ts";
+export { generatedWorkload } from "./workload/generated.ts";
+export { readPromptFile } from "./workload/prompt-file.ts";
+export { type Range, SHAPES } from "./workload/shape.ts";
+export type { Workload } from "./workload/workload.ts";

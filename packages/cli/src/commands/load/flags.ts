@@ -1,0 +1,146 @@
+import type { Range, SHAPES } from "@slipstream/loadtest";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { decimal, integer, listOf, type Parser } from "../../flags/parsers.ts";
+
+const WORKLOADS = ["solo", "chat", "long", "prefix", "multi-turn"] as const satisfies (keyof typeof SHAPES)[];
+const PROMPT_FORMATS = ["ids", "text", "chat"] as const;
+/** Ordinary tokens in every vocabulary of 30,000 or more: control and byte tokens lie below or above. */
+const DEFAULT_TOKEN_IDS: Range = { min: 1000, max: 29_999 };
+const MAX_TOKENS = 2 ** 20;
+const MAX_CLIENTS = 50_000;
+
+export interface LoadFlags {
+  readonly url: string[];
+  readonly model?: string[];
+  readonly apiKey?: string[];
+  readonly extraBody?: Record<string, unknown>;
+  readonly workload: (typeof WORKLOADS)[number];
+  readonly prompts?: string;
+  readonly promptTokens?: Range;
+  readonly outputTokens?: Range;
+  readonly prefixTokens?: number;
+  readonly turns?: number;
+  readonly promptFormat: (typeof PROMPT_FORMATS)[number];
+  readonly tokenIds: Range;
+  readonly ignoreEos?: boolean;
+  readonly temperature: number;
+  readonly seed?: number;
+  readonly concurrency?: number[];
+  readonly rate?: number[];
+  readonly findRate?: boolean;
+  readonly requests?: number;
+  readonly conversations?: number;
+  readonly duration?: number;
+  readonly rounds?: number;
+  readonly warmup: number;
+  readonly timeout: number;
+  readonly maxFirstTokenMs?: number;
+  readonly maxGapMs?: number;
+  readonly label?: string;
+  readonly json?: string;
+  readonly html?: string;
+  readonly from?: string[];
+}
+
+export function addLoadFlags(command: Command): Command {
+  const groups = {
+    "Servers:": serverOptions(),
+    "Workload:": workloadOptions(),
+    "Load:": trafficOptions(),
+    "Results:": resultOptions(),
+  };
+  for (const [heading, options] of Object.entries(groups)) {
+    for (const option of options) command.addOption(option.helpGroup(heading));
+  }
+  return command;
+}
+
+function serverOptions(): Option[] {
+  return [
+    new Option(
+      "--url <[name=]url...>",
+      "http(s):// for OpenAI's API, grpc(s):// for Slipstream's; ratios are to the last",
+    ).default(["http://127.0.0.1:8000"], "http://127.0.0.1:8000"),
+    new Option("--model <name...>", "one for all servers, or one for each (default: the one that a server lists)"),
+    new Option("--api-key <key...>", 'one for each server, in order; "" for none'),
+    new Option("--extra-body <json>", "fields to add to HTTP requests; null removes one").argParser(jsonObject),
+  ];
+}
+
+function workloadOptions(): Option[] {
+  const generatedOnly = ["workload", "promptTokens", "prefixTokens", "turns", "promptFormat"];
+  const lengths = rangeOf(integer(1, MAX_TOKENS));
+  return [
+    new Option("--workload <name>", "generated prompts; the flags below adjust them")
+      .choices(WORKLOADS)
+      .default("chat"),
+    new Option("--prompts <file>", "your own prompts, as JSON Lines").conflicts(generatedOnly),
+    new Option("--prompt-tokens <n[-m]>", "new tokens in each prompt").argParser(lengths),
+    new Option("--output-tokens <n[-m]>", "tokens in each output").argParser(lengths),
+    new Option("--prefix-tokens <n>", "shared tokens before each prompt").argParser(integer(0, MAX_TOKENS)),
+    new Option("--turns <n>", "requests in each conversation").argParser(integer(1, 1000)),
+    new Option("--prompt-format <format>", "how prompts are sent").choices(PROMPT_FORMATS).default("ids"),
+    new Option("--token-ids <n-m>", "the ids that prompts are drawn from")
+      .argParser(rangeOf(integer(0, 2 ** 31 - 1)))
+      .default(DEFAULT_TOKEN_IDS, `${DEFAULT_TOKEN_IDS.min}-${DEFAULT_TOKEN_IDS.max}`),
+    new Option("--ignore-eos", "require outputs of the full length (default for generated prompts)"),
+    new Option("--no-ignore-eos", "let the model end an output (default with --prompts)"),
+    new Option("--temperature <t>", "0 is greedy").argParser(decimal(0)).default(0),
+    new Option("--seed <n>", "fixes prompts, send times and sampling (default: a new one)").argParser(
+      integer(0, 2 ** 31 - 1),
+    ),
+  ];
+}
+
+function trafficOptions(): Option[] {
+  const sizes = ["requests", "conversations"];
+  return [
+    new Option("--concurrency <n,...>", "closed loop: clients (default: the workload's)")
+      .argParser(listOf(integer(1, MAX_CLIENTS)))
+      .conflicts(["rate", "findRate", "duration"]),
+    new Option("--rate <r,...>", "open loop: requests a second, as a Poisson process").argParser(
+      listOf(decimal(0.001)),
+    ),
+    new Option("--find-rate", "find the highest rate that meets the latency target, from --rate or 1").conflicts(sizes),
+    new Option("--requests <n>", "requests in a round (default: by the workload)")
+      .argParser(integer(1))
+      .conflicts("conversations"),
+    new Option("--conversations <n>", "the same, counted in conversations").argParser(integer(1)),
+    new Option("--duration <seconds>", "open loop: how long a round sends (default: 30)")
+      .argParser(decimal(0.1))
+      .conflicts(sizes),
+    new Option("--rounds <n>", "rounds at each load (default: 1, or 3 to compare servers)").argParser(integer(1, 1000)),
+    new Option("--warmup <n>", "requests sent first and not measured").argParser(integer(0, MAX_CLIENTS)).default(1),
+    new Option("--timeout <seconds>", "the longest wait for a token").argParser(decimal(0.1)).default(120),
+  ];
+}
+
+function resultOptions(): Option[] {
+  const measuring = ["workload", "prompts", "concurrency", "rate", "findRate", "maxFirstTokenMs", "maxGapMs", "json"];
+  return [
+    new Option("--max-first-token-ms <ms>", "latency target: p99 time to first token").argParser(decimal(0)),
+    new Option("--max-gap-ms <ms>", "latency target: p99 time between tokens").argParser(decimal(0)),
+    new Option("--label <text>", "names this run among others"),
+    new Option("--json <file>", "save the results; - is standard output"),
+    new Option("--html <file>", "write a self-contained report"),
+    new Option("--from <file...>", "send nothing, and show saved results side by side").conflicts(measuring),
+  ];
+}
+
+function rangeOf(parse: Parser<number>): Parser<Range> {
+  return (text) => {
+    const [min = 0, max = min, ...extra] = text.split(/[-–]/).map(parse);
+    if (min <= max && extra.length === 0) return { min, max };
+    throw new InvalidArgumentError("Expected a number, or a range such as 16-256.");
+  };
+}
+
+function jsonObject(text: string): Record<string, unknown> {
+  try {
+    const value = JSON.parse(text);
+    if (value?.constructor === Object) return value;
+  } catch {
+    // Refused below, with the same words as JSON of another kind.
+  }
+  throw new InvalidArgumentError('Expected a JSON object, such as {"top_p": 0.9}.');
+}
