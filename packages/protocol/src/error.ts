@@ -27,3 +27,9 @@ export class SlipstreamError extends Error {
 export function invalidField(field: string, problem: string): SlipstreamError {
   return new SlipstreamError("invalid_argument", `${field} ${problem}`, { field });
 }
+
+/** The error with which work ends when its signal aborts. */
+export function abortError({ reason }: AbortSignal): SlipstreamError {
+  if (reason instanceof SlipstreamError) return reason;
+  return new SlipstreamError("cancelled", "the request was cancelled", { cause: reason });
+}

@@ -10,6 +10,10 @@ export const LIMITS = {
   stopTokenIds: 64,
   logitBiasEntries: 1000,
   topLogprobs: 20,
+  /** Log-probabilities of echoed prompts: their tokens, times `n`, times one more than the alternatives. */
+  promptLogprobs: 1_000_000,
+  /** Token ids to turn into text at once. */
+  detokenizeTokens: 262_144,
   /** A model's name or a cache salt. */
   nameLength: 1024,
   /** Levels of nesting in `chat_template_kwargs`. */

@@ -22,7 +22,6 @@ export function answerProbe(request: IncomingMessage, response: ServerResponse, 
 /** One line for a server that could not listen. `portFlag` is the flag that chooses its port. */
 export function listenFailure(cause: unknown, host: string, port: number, portFlag: string): SlipstreamError {
   const detail = cause instanceof Error ? cause.message : String(cause);
-  // grpc-js keeps the system's error code in its message alone.
   const message = detail.includes("EADDRINUSE")
     ? `port ${port} on ${host} is already in use; choose another with ${portFlag}`
     : `cannot listen on port ${port} of ${host}: ${detail}`;

@@ -117,7 +117,13 @@ const generationRequest = z.object({
 });
 
 const tokenizeRequest = z.object({ model: name.default(""), prompt, addSpecialTokens: flag.default(true) });
-const detokenizeRequest = z.object({ model: name.default(""), tokens: tokenIds });
+const detokenizeRequest = z.object({
+  model: name.default(""),
+  tokens: tokenIds.refine(
+    ({ length }) => length <= LIMITS.detokenizeTokens,
+    `must hold at most ${LIMITS.detokenizeTokens} ids`,
+  ),
+});
 
 export type Prompt = z.output<typeof prompt>;
 export type GenerationRequest = z.output<typeof generationRequest>;
