@@ -1,0 +1,30 @@
+import type { SystemProgram } from "./install.ts";
+
+export interface ServerSettings {
+  readonly port: number;
+  readonly password: string;
+}
+
+/** How to run one kind of server for this machine alone. */
+export interface ServerRecipe extends SystemProgram {
+  /** The password goes in this file, since any user can read a command line. */
+  configFile(settings: ServerSettings): string;
+  args(configPath: string): string[];
+  /** What it logs once it accepts connections. */
+  readonly readyLine: RegExp;
+  url(settings: ServerSettings): string;
+}
+
+export const NATS: ServerRecipe = {
+  command: "nats-server",
+  packages: { "apt-get": "nats-server", dnf: "nats-server", apk: "nats-server", brew: "nats-server" },
+  homepage: "https://nats.io/download/",
+  configFile: ({ port, password }) =>
+    `listen: "127.0.0.1:${port}"\nauthorization { user: slipstream, password: "${password}" }\n`,
+  args: (configPath) => ["--config", configPath],
+  readyLine: /Server is ready/,
+  url: ({ port, password }) => `nats://slipstream:${password}@127.0.0.1:${port}`,
+};
+
+/** Every server that a cluster needs. */
+export const SERVERS: readonly ServerRecipe[] = [NATS];

@@ -1,0 +1,120 @@
+import { createHash } from "node:crypto";
+import {
+  type ServedModel,
+  SlipstreamError,
+  type TextFiles,
+  type TokenChunk,
+  type TokenLogprobs,
+  type TokenRequest,
+  type TokenService,
+} from "@slipstream/protocol";
+
+const VOCABULARY_SIZE = 50_000;
+
+export interface FreeEngineOptions {
+  readonly name?: string;
+  readonly fingerprint?: string;
+  readonly maxModelTokens?: number;
+  readonly textFiles?: TextFiles;
+  /** Past this many sequences, a request is refused as overloaded. */
+  readonly capacity?: number;
+  /** 0 takes a step each turn of the event loop. */
+  readonly stepMs?: number;
+}
+
+/** A request for a `FreeEngine` with the default name. */
+export function freeRequest(maxTokens: number, changes: Partial<TokenRequest> = {}): TokenRequest {
+  const filters = { temperature: 1, topK: 0, topP: 1, minP: 0, logitBias: [] };
+  const penalties = { repetitionPenalty: 1, presencePenalty: 0, frequencyPenalty: 0 };
+  return {
+    id: "request",
+    model: "free",
+    cacheSalt: "",
+    prompt: Int32Array.of(1, 2, 3),
+    generated: new Int32Array(),
+    maxTokens,
+    minTokens: 0,
+    stopTokens: [],
+    sampling: { ...filters, ...penalties, seed: 1n, choice: 0 },
+    scorePrompt: false,
+    ...changes,
+  };
+}
+
+/**
+ * An engine that computes nothing, for testing and timing what carries its tokens. Each token is a hash of all before
+ * it, so a stream that is resumed from the wrong history goes on with the wrong tokens.
+ */
+export class FreeEngine implements TokenService {
+  /** Counted from the start. */
+  readonly totals = { requests: 0, tokens: 0, steps: 0 };
+  readonly #model: ServedModel;
+  readonly #options: FreeEngineOptions;
+  #running = 0;
+  #step: Promise<void> | undefined;
+
+  constructor(options: FreeEngineOptions = {}) {
+    const { name = "free", fingerprint = "free-1", maxModelTokens = 1 << 20, textFiles = {} } = options;
+    const textHash = createHash("sha256").update(JSON.stringify(textFiles)).digest("hex");
+    const card = { name, fingerprint, maxModelTokens, textHash, vocabularySize: VOCABULARY_SIZE };
+    this.#model = { ...card, ready: true, textFiles: async () => textFiles };
+    this.#options = options;
+  }
+
+  models(): ServedModel[] {
+    return [this.#model];
+  }
+
+  load(): { running: number; waiting: number } {
+    return { running: this.#running, waiting: 0 };
+  }
+
+  async *generate(request: TokenRequest, signal: AbortSignal): AsyncGenerator<TokenChunk> {
+    const { prompt, generated, maxTokens, topLogprobs } = request;
+    if (prompt.length === 0) throw new SlipstreamError("invalid_argument", "prompt is empty", { field: "prompt" });
+    if (this.#running >= (this.#options.capacity ?? Infinity)) throw new SlipstreamError("overloaded", "full");
+    const promptLogprobs = request.scorePrompt ? score([...prompt.subarray(1)], topLogprobs ?? 0) : undefined;
+    let start: TokenChunk["start"] = { fingerprint: this.#model.fingerprint, cachedTokens: 0, promptLogprobs };
+    let state = generated.reduce(mix, prompt.reduce(mix, Number(request.sampling.seed & 0xffffn)));
+    this.totals.requests++;
+    this.#running++;
+    try {
+      for (let position = generated.length; position < maxTokens; position++) {
+        await this.#nextStep();
+        signal.throwIfAborted();
+        const token = state % VOCABULARY_SIZE;
+        state = mix(state, token);
+        this.totals.tokens++;
+        const logprobs = topLogprobs === undefined ? undefined : score([token], topLogprobs);
+        yield { position, tokens: [token], logprobs, start, finish: position + 1 === maxTokens ? "length" : undefined };
+        start = undefined;
+      }
+    } finally {
+      this.#running--;
+    }
+  }
+
+  #nextStep(): Promise<void> {
+    this.#step ??= new Promise((resolve) => {
+      const run = () => {
+        this.#step = undefined;
+        this.totals.steps++;
+        resolve();
+      };
+      if (this.#options.stepMs) setTimeout(run, this.#options.stepMs);
+      else setImmediate(run);
+    });
+    return this.#step;
+  }
+}
+
+function mix(state: number, token: number): number {
+  return (Math.imul(state ^ token, 0x9e3779b1) + 1) >>> 1;
+}
+
+function score(tokens: readonly number[], alternatives: number): TokenLogprobs[] {
+  return tokens.map((token) => ({
+    logprob: -1 / (token + 3),
+    top: Array.from({ length: alternatives }, (_, rank) => ({ token: token + rank, logprob: -rank - 1 / (token + 3) })),
+  }));
+}
