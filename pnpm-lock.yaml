@@ -132,9 +132,6 @@ importers:
       '@grpc/grpc-js':
         specifier: ^1.14.7
         version: 1.14.7
-      '@slipstream/cluster':
-        specifier: workspace:*
-        version: link:../cluster
       '@slipstream/model':
         specifier: workspace:*
         version: link:../model
@@ -144,9 +141,6 @@ importers:
       fastify:
         specifier: ^5.12.10
         version: 5.12.10
-      zod:
-        specifier: ^4.6.7
-        version: 4.6.7
 
   packages/kernels:
     dependencies:

@@ -1,0 +1,45 @@
+// Takes a fresh clone to a working `dist/slipstream.js`, and is quick when nothing changed. Its arguments choose the
+// back ends to build. It is JavaScript because it runs before anything is installed.
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+const MIN_NODE = "20.19";
+const BUILD_TOOLS = "a C++20 compiler and CMake (Debian: sudo apt-get install -y g++ cmake ninja-build)";
+
+/** @param {string} problem @returns {never} */
+function fail(problem) {
+  console.error(`error: ${problem}`);
+  process.exit(1);
+}
+
+/** Its output goes to standard error, which leaves standard output to the command that follows set-up.
+ * @param {string} command @param {string[]} args @returns {boolean} */
+function run(command, args) {
+  return spawnSync(command, args, { stdio: ["ignore", 2, 2] }).status === 0;
+}
+
+function installPackages() {
+  // pnpm keeps a copy of the lockfile that it last installed.
+  const installed = "node_modules/.pnpm/lock.yaml";
+  if (existsSync(installed) && readFileSync(installed).equals(readFileSync("pnpm-lock.yaml"))) return;
+  const { packageManager } = JSON.parse(readFileSync("package.json", "utf8"));
+  const install = ["install", "--frozen-lockfile", "--config.confirm-modules-purge=false", "--no-update-notifier"];
+  if (!run("npx", ["--yes", packageManager, ...install])) fail("the packages could not be installed");
+}
+
+/** @param {string[]} backends */
+function buildAddons(backends) {
+  if (spawnSync("cmake", ["--version"]).error) fail(`cmake is not installed; the build needs ${BUILD_TOOLS}`);
+  if (!run("cmake", ["-P", "packages/kernels/build.cmake", ...backends])) {
+    fail(`the addon could not be built; that needs ${BUILD_TOOLS}`);
+  }
+}
+
+if (process.versions.node.localeCompare(MIN_NODE, "en", { numeric: true }) < 0) {
+  fail(`Slipstream needs Node ${MIN_NODE} or later, and this is ${process.versions.node}`);
+}
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+installPackages();
+buildAddons(process.argv.slice(2));
+await import("./bundle.mjs");
