@@ -1,2 +1,42 @@
+import { hash } from "node:crypto";
+
 /** Tokens in one block of the KV cache. The addon is compiled with the same number. */
 export const BLOCK_TOKENS = 32;
+
+/** SHA-256 in base64url. It stands for a block's tokens, all the tokens before them, the model and the salt. */
+export type BlockHash = string;
+
+const HASH_CHARACTERS = 43;
+const hashInput = Buffer.alloc(BLOCK_TOKENS * Int32Array.BYTES_PER_ELEMENT + HASH_CHARACTERS);
+const hashInputTokens = new Int32Array(hashInput.buffer, hashInput.byteOffset, BLOCK_TOKENS);
+
+/** The blocks that hold this many tokens. */
+export function blocksFor(tokens: number): number {
+  return Math.ceil(tokens / BLOCK_TOKENS);
+}
+
+/** The earliest block that the token at `position` attends to. Full attention has an infinite window. */
+export function firstLiveBlock(position: number, windowTokens: number): number {
+  return position < windowTokens ? 0 : Math.floor((position - windowTokens + 1) / BLOCK_TOKENS);
+}
+
+/** The hashes of one sequence's full blocks, each computed once. */
+export class BlockHashChain {
+  readonly #hashes: BlockHash[] = [];
+  #last: BlockHash;
+
+  constructor(model: string, cacheSalt: string) {
+    this.#last = hash("sha256", JSON.stringify([model, cacheSalt]), "base64url");
+  }
+
+  /** Returns at least the first `blockCount` hashes. Every call must pass the same sequence, which may have grown. */
+  extend(tokens: Int32Array, blockCount: number): readonly BlockHash[] {
+    for (let block = this.#hashes.length; block < blockCount; block++) {
+      hashInputTokens.set(tokens.subarray(block * BLOCK_TOKENS, (block + 1) * BLOCK_TOKENS));
+      hashInput.write(this.#last, hashInputTokens.byteLength, "latin1");
+      this.#last = hash("sha256", hashInput, "base64url");
+      this.#hashes.push(this.#last);
+    }
+    return this.#hashes;
+  }
+}

@@ -1,0 +1,80 @@
+import { dot, fitNonNegative } from "./fit.ts";
+import type { Work } from "./work.ts";
+
+/** A kind of step is remembered as the mean of about this many of its latest. */
+const REMEMBERED_STEPS = 8;
+/** A step that is this many times slower than its kind predicts was interrupted, and counts as only so slow. */
+const OUTLIER_RATIO = 1.5;
+/** A kind not seen for this many steps has half its weight. It never loses all of it. */
+const HALF_WEIGHT_STEPS = 32;
+const LEAST_WEIGHT = 0.01;
+const REFIT_STEPS = 16;
+/** A prediction this far off is not left until the next regular fit. */
+const REFIT_ERROR = 0.1;
+/** Below the clock's resolution. */
+const LEAST_MS = 1e-3;
+
+interface StepKind {
+  features: number[];
+  ms: number;
+  count: number;
+  lastStep: number;
+}
+
+function featuresOf({ tokens, outputs, context, pairs }: Work): number[] {
+  return [1, tokens, outputs, context, pairs];
+}
+
+/**
+ * Predicts a step's time as a + b·tokens + c·context, with further terms for the output rows and for a prompt's
+ * attention arithmetic, fitted to the engine's own steps.
+ *
+ * Steps are grouped into kinds by size, and the fit sees each kind once. So an hour of one kind of step refines that
+ * kind, and does not wash out what the others taught.
+ */
+export class CostModel {
+  readonly #kinds = new Map<number, StepKind>();
+  #coefficients = [0, 0, 0, 0, 0];
+  #steps = 0;
+  #nextFitStep = 0;
+  #mostTokens = 0;
+  #mostPairs = 0;
+
+  predictMs(work: Work): number {
+    if (this.#steps >= this.#nextFitStep) this.#fit();
+    return dot(this.#coefficients, featuresOf(work));
+  }
+
+  /** Whether the work is at most twice the largest that has been timed. Past that, a prediction is a guess. */
+  covers(work: Work): boolean {
+    return work.tokens <= 2 * this.#mostTokens && work.pairs <= 2 * this.#mostPairs;
+  }
+
+  observe(work: Work, busyMs: number): void {
+    const features = featuresOf(work);
+    const key = 64 * Math.round(Math.log2(work.tokens)) + Math.round(Math.log2(work.pairs) / 2);
+    const kind = this.#kinds.get(key) ?? { features, ms: busyMs, count: 0, lastStep: 0 };
+    this.#kinds.set(key, kind);
+
+    const predictedMs = dot(this.#coefficients, features);
+    const ms = Math.max(LEAST_MS, Math.min(busyMs, OUTLIER_RATIO * Math.max(kind.ms, predictedMs)));
+    kind.count = Math.min(kind.count + 1, REMEMBERED_STEPS);
+    kind.ms += (ms - kind.ms) / kind.count;
+    kind.features = kind.features.map((mean, index) => mean + ((features[index] as number) - mean) / kind.count);
+    kind.lastStep = ++this.#steps;
+
+    this.#mostTokens = Math.max(this.#mostTokens, work.tokens);
+    this.#mostPairs = Math.max(this.#mostPairs, work.pairs);
+    if (Math.abs(ms - predictedMs) > REFIT_ERROR * ms) this.#nextFitStep = this.#steps;
+  }
+
+  #fit(): void {
+    const samples = [...this.#kinds.values()].map(({ features, ms, count, lastStep }) => ({
+      features,
+      value: ms,
+      weight: count * Math.max(LEAST_WEIGHT, 1 / (1 + (this.#steps - lastStep) / HALF_WEIGHT_STEPS)),
+    }));
+    this.#coefficients = fitNonNegative(samples, this.#coefficients);
+    this.#nextFitStep = this.#steps + REFIT_STEPS;
+  }
+}

@@ -1,0 +1,70 @@
+import { CostModel } from "./cost-model.ts";
+import type { Work } from "./work.ts";
+
+/** Steps aim at this share of the target, less the worst recent overrun, so that noise seldom takes one past it. */
+const AIM = 0.85;
+const OVERRUN_DECAY = 0.97;
+const MAX_OVERRUN_SHARE = 0.35;
+/** Prompts get at least this share of the target, and this many tokens, however much the decodes take. */
+const LEAST_PROMPT_SHARE = 0.1;
+const LEAST_PROMPT_TOKENS = 4;
+
+export interface Chunk {
+  readonly start: number;
+  readonly maxTokens: number;
+  /** Whether each of its tokens gives an output. */
+  readonly scored: boolean;
+}
+
+/** How much a step may hold while streams wait for it. */
+export interface Pace {
+  readonly limitMs: number;
+  /** The step may hold this many tokens whatever they cost. */
+  readonly leastTokens: number;
+}
+
+/** Sizes prompt chunks so that the streams in the same step get their tokens within a target time. */
+export class Pacer {
+  readonly #targetMs: number;
+  readonly #costs = new CostModel();
+  #overrunMs = 0;
+
+  constructor(targetMs: number) {
+    this.#targetMs = targetMs;
+  }
+
+  /** The pace of a step that holds these decodes. With none, nobody waits between tokens, and there is no limit. */
+  pace(decodes: Work): Pace | undefined {
+    if (decodes.tokens === 0) return undefined;
+    const decodeMs = this.#costs.predictMs(decodes);
+    const aimMs = Math.max(AIM * this.#targetMs - this.#overrunMs, decodeMs + LEAST_PROMPT_SHARE * this.#targetMs);
+    // Where the decodes alone miss the target, holding prompts back cannot meet it: the two get equal time.
+    const limitMs = decodeMs > this.#targetMs ? 2 * decodeMs : aimMs;
+    return { limitMs, leastTokens: decodes.tokens + LEAST_PROMPT_TOKENS };
+  }
+
+  /** The most tokens of the chunk that can join the work at this pace. */
+  chunkTokens(work: Work, pace: Pace, { start, maxTokens, scored }: Chunk): number {
+    const fits = (tokens: number): boolean => {
+      const total = work.copy().addSpan(start, tokens, scored ? tokens : 1);
+      if (total.tokens <= pace.leastTokens) return true;
+      return this.#costs.covers(total) && this.#costs.predictMs(total) <= pace.limitMs;
+    };
+    if (fits(maxTokens)) return maxTokens;
+    let [fitting, tooMany] = [0, maxTokens];
+    while (tooMany - fitting > 1) {
+      const middle = (fitting + tooMany) >> 1;
+      if (fits(middle)) fitting = middle;
+      else tooMany = middle;
+    }
+    return fitting;
+  }
+
+  observe(work: Work, busyMs: number, paced: boolean): void {
+    if (paced) {
+      const overrunMs = Math.min(busyMs - this.#costs.predictMs(work), MAX_OVERRUN_SHARE * this.#targetMs);
+      this.#overrunMs = Math.max(overrunMs, OVERRUN_DECAY * this.#overrunMs);
+    }
+    this.#costs.observe(work, busyMs);
+  }
+}

@@ -1,0 +1,182 @@
+import type { Runner, StepResult } from "@slipstream/kernels";
+import {
+  BLOCK_TOKENS,
+  type ServedModel,
+  SlipstreamError,
+  type TokenChunk,
+  type TokenRequest,
+  type TokenService,
+} from "@slipstream/protocol";
+import { checkRequest } from "./check-request.ts";
+import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
+import type { Step } from "./scheduler/step.ts";
+import { type StreamHost, TokenStream } from "./token-stream.ts";
+
+/** One step runs while the next waits behind it, so the device does not wait for TypeScript. */
+const MAX_STEPS_IN_FLIGHT = 2;
+
+export interface EngineInfo {
+  /** For people, such as "AVX-512, 2 threads". */
+  readonly description: string;
+  readonly weightBytes: number;
+  readonly kvCacheTokens: number;
+  readonly targetStepMs: number;
+}
+
+export interface EngineLoad {
+  readonly running: number;
+  readonly waiting: number;
+  /** In the fullest pool. Cached blocks that no sequence holds are free. */
+  readonly freeBlocks: number;
+  readonly totalBlocks: number;
+  /** This and the rest count from the start. */
+  readonly steps: number;
+  readonly preemptions: number;
+  readonly busyMs: number;
+  /** How long the device stood idle between steps while requests were pending. */
+  readonly idleMs: number;
+  readonly idleShare: number;
+}
+
+/** Serves one model on one device: it moves the scheduler's plans to the runner, and the results to the streams. */
+export class Engine implements TokenService {
+  readonly info: EngineInfo;
+  /** Resolves on a device fault or a broken invariant. Every stream has then failed, and the process should end. */
+  readonly fault: Promise<SlipstreamError>;
+  readonly #model: ServedModel;
+  readonly #runner: Runner;
+  readonly #scheduler: Scheduler;
+  readonly #streams = new Set<TokenStream>();
+  readonly #totals = { steps: 0, busyMs: 0, idleMs: 0 };
+  #reportFault: (fault: SlipstreamError) => void = () => {};
+  /** What every request gets once the engine has stopped. */
+  #stopped: SlipstreamError | undefined;
+  #wakeUp: NodeJS.Immediate | undefined;
+  /** Whether there has been a moment with nothing to do since the last step was submitted. */
+  #rested = true;
+
+  /** Takes over the runner, whose cache is allocated. */
+  constructor(model: ServedModel, runner: Runner, options: SchedulerOptions) {
+    this.#model = model;
+    this.#runner = runner;
+    this.#scheduler = new Scheduler(options);
+    this.fault = new Promise((resolve) => {
+      this.#reportFault = resolve;
+    });
+    this.info = {
+      description: runner.info.description,
+      weightBytes: runner.info.matrixBytes.reduce((sum, bytes) => sum + bytes, 0),
+      kvCacheTokens: this.load().totalBlocks * BLOCK_TOKENS,
+      targetStepMs: options.targetStepMs,
+    };
+  }
+
+  models(): readonly ServedModel[] {
+    return this.#stopped === undefined ? [this.#model] : [];
+  }
+
+  generate(request: TokenRequest, signal: AbortSignal): AsyncIterable<TokenChunk> {
+    return new TokenStream(request, signal, this.#model.fingerprint, this.#host);
+  }
+
+  load(): EngineLoad {
+    const { residents, waiting, preemptions } = this.#scheduler;
+    const { busyMs, idleMs } = this.#totals;
+    return {
+      running: residents.count,
+      waiting: waiting.length,
+      freeBlocks: Math.min(...residents.pools.map((pool) => pool.freeBlocks)),
+      totalBlocks: Math.min(...residents.pools.map((pool) => pool.shape.blocks)),
+      preemptions,
+      ...this.#totals,
+      idleShare: idleMs === 0 ? 0 : idleMs / (idleMs + busyMs),
+    };
+  }
+
+  /** With no request pending, throws unless every block is accounted for. */
+  audit(): void {
+    this.#scheduler.residents.audit();
+  }
+
+  /** Fails the open streams as `unavailable`, and frees the device. */
+  close(): void {
+    this.#stop(new SlipstreamError("unavailable", "the engine has stopped"));
+  }
+
+  readonly #host: StreamHost = {
+    open: (stream) => {
+      if (this.#stopped !== undefined) throw this.#stopped;
+      checkRequest(stream.sequence.request, this.#model);
+      if (!stream.sequence.done) this.#scheduler.add(stream.sequence);
+      this.#streams.add(stream);
+      this.#wake();
+    },
+    pause: (stream) => this.#withdraw(stream),
+    resume: (stream) => {
+      this.#scheduler.resume(stream.sequence);
+      this.#wake();
+    },
+    close: (stream) => {
+      this.#streams.delete(stream);
+      this.#withdraw(stream);
+    },
+  };
+
+  #withdraw({ sequence }: TokenStream): void {
+    if (this.#stopped === undefined && !sequence.done) this.#guard(() => this.#scheduler.remove(sequence));
+  }
+
+  /** Waits for the end of this turn of the event loop, so that requests which arrive together share a step. */
+  #wake(): void {
+    this.#wakeUp ??= setImmediate(() => {
+      this.#wakeUp = undefined;
+      this.#guard(() => this.#submitSteps());
+    });
+  }
+
+  #submitSteps(): void {
+    while (this.#stopped === undefined && this.#scheduler.stepsInFlight < MAX_STEPS_IN_FLIGHT) {
+      this.#rested ||= this.#scheduler.idle;
+      const step = this.#scheduler.plan();
+      if (step === undefined) return;
+      const afterRest = this.#rested;
+      this.#rested = false;
+      this.#runner.submit(step.plan).then(
+        (result) => this.#guard(() => this.#commit(step, result, afterRest)),
+        (cause) => this.#fail(cause),
+      );
+    }
+  }
+
+  #commit(step: Step, result: StepResult, afterRest: boolean): void {
+    if (this.#stopped !== undefined) return;
+    this.#scheduler.commit(step, result);
+    this.#submitSteps();
+    this.#totals.steps++;
+    this.#totals.busyMs += result.busyMs;
+    if (!afterRest) this.#totals.idleMs += result.idleMs;
+  }
+
+  #guard(action: () => void): void {
+    try {
+      action();
+    } catch (cause) {
+      this.#fail(cause);
+    }
+  }
+
+  #fail(cause: unknown): void {
+    if (this.#stopped !== undefined) return;
+    const reason = cause instanceof Error ? cause.message : String(cause);
+    const fault = new SlipstreamError("internal", `the engine failed: ${reason}`, { cause });
+    this.#stop(fault);
+    this.#reportFault(fault);
+  }
+
+  #stop(reason: SlipstreamError): void {
+    if (this.#stopped !== undefined) return;
+    this.#stopped = reason;
+    for (const stream of this.#streams) stream.fail(reason);
+    this.#runner.close();
+  }
+}

@@ -1,0 +1,56 @@
+import type { Device, KvType, Quantization } from "@slipstream/kernels";
+import type { ModelFolder } from "@slipstream/model";
+
+/** Which weights to load, and where. */
+export interface ModelOptions {
+  readonly folder: ModelFolder;
+  readonly device: Device;
+  readonly threads?: number;
+  readonly quantization?: Quantization;
+  readonly kvType?: KvType;
+  /** Runs from `config.json` alone. */
+  readonly randomWeights?: boolean;
+}
+
+/** The limits whose defaults depend on the device. None of them changes a token. */
+export interface Limits {
+  /** Sequences that run at once. */
+  readonly maxSlots: number;
+  readonly maxStepTokens: number;
+  /** Positions that one step samples or scores. */
+  readonly maxStepOutputs: number;
+  /** Past this many waiting requests, a new one is refused as `overloaded`. */
+  readonly maxWaiting: number;
+  /** While any stream is decoding, prompts are cut into chunks that keep a step under this. */
+  readonly targetStepMs: number;
+}
+
+export interface EngineOptions extends ModelOptions, Partial<Limits> {
+  /** The name that the model is served under. */
+  readonly name: string;
+  /** By default, sized from free memory. */
+  readonly kvCacheTokens?: number;
+  /** By default, the lesser of the model's context and the KV cache. */
+  readonly maxModelTokens?: number;
+  readonly chatTemplatePath?: string;
+  /** The share of the cores and of the free memory that the defaults take, where engines share a machine. */
+  readonly machineShare?: number;
+}
+
+export const DEFAULT_LIMITS: Readonly<Record<Device, Limits>> = {
+  cpu: { maxSlots: 64, maxStepTokens: 512, maxStepOutputs: 64, maxWaiting: 1024, targetStepMs: 200 },
+  cuda: { maxSlots: 2048, maxStepTokens: 8192, maxStepOutputs: 2048, maxWaiting: 16_384, targetStepMs: 25 },
+};
+
+export function resolveLimits(device: Device, chosen: Partial<Limits>): Limits {
+  const defaults = DEFAULT_LIMITS[device];
+  const maxStepTokens = chosen.maxStepTokens ?? Math.max(defaults.maxStepTokens, chosen.maxSlots ?? 0);
+  const maxSlots = Math.min(chosen.maxSlots ?? defaults.maxSlots, maxStepTokens);
+  return {
+    maxSlots,
+    maxStepTokens,
+    maxStepOutputs: Math.min(chosen.maxStepOutputs ?? Math.max(defaults.maxStepOutputs, maxSlots), maxStepTokens),
+    maxWaiting: chosen.maxWaiting ?? defaults.maxWaiting,
+    targetStepMs: chosen.targetStepMs ?? defaults.targetStepMs,
+  };
+}

@@ -1,0 +1,112 @@
+import assert from "node:assert/strict";
+import type { BlockHash } from "@slipstream/protocol";
+import { BlockPool, type PoolShape } from "../cache/block-pool.ts";
+import type { BlockTable } from "../cache/block-table.ts";
+import { cachedPrefixBlocks } from "../cache/prefix.ts";
+import { Resident } from "./resident.ts";
+import type { Sequence } from "./sequence.ts";
+
+/** The weight of the latest finished output in the expected length of the next. */
+const OUTPUT_LENGTH_SMOOTHING = 1 / 16;
+
+/** Why a sequence is not admitted. Others may pass one that awaits its prefix, but not one that lacks room. */
+export type Deferral = "awaits-prefix" | "no-room";
+
+/**
+ * The sequences on the device, in order of admission, and the slots and blocks that they share.
+ *
+ * Steps run in order, so a slot or a block can be given up while a step in flight still uses it: whoever takes it next
+ * does so in a later step. Such a step writes only blocks that were never published.
+ */
+export class Residents {
+  readonly pools: readonly BlockPool[];
+  readonly #bySequence = new Map<Sequence, Resident>();
+  readonly #freeSlots: number[];
+  /** The blocks of known tokens that some resident has yet to compute. */
+  readonly #claimed = new Map<BlockHash, Resident>();
+  readonly #unclaim = (hash: BlockHash): void => void this.#claimed.delete(hash);
+  #expectedOutputTokens: number;
+
+  constructor(pools: readonly PoolShape[], maxSlots: number, expectedOutputTokens: number) {
+    this.pools = pools.map((shape) => new BlockPool(shape));
+    this.#freeSlots = Array.from({ length: maxSlots }, (_, index) => maxSlots - 1 - index);
+    this.#expectedOutputTokens = expectedOutputTokens;
+  }
+
+  get count(): number {
+    return this.#bySequence.size;
+  }
+
+  inOrder(): Resident[] {
+    return [...this.#bySequence.values()];
+  }
+
+  of(sequence: Sequence): Resident | undefined {
+    return this.#bySequence.get(sequence);
+  }
+
+  /** For each pool, the free blocks that these residents will take on the way to the length expected of them. */
+  reservedBlocks(residents: readonly Resident[]): number[] {
+    return this.pools.map((_, pool) => {
+      let blocks = 0;
+      for (const { sequence, tables } of residents) {
+        const expectedLength = Math.max(sequence.promptTokens + this.#expectedOutputTokens, sequence.length + 1);
+        blocks += (tables[pool] as BlockTable).blocksToReach(Math.min(expectedLength, sequence.inputEnd));
+      }
+      return blocks;
+    });
+  }
+
+  /**
+   * Gives the sequence a slot and its cached prefix, if it can reach the length expected of it without the blocks that
+   * are reserved for others. Admitting more would only have them preempted, and their work done twice.
+   */
+  admit(sequence: Sequence, reservedBlocks: readonly number[]): Resident | Deferral {
+    const slot = this.#freeSlots.at(-1);
+    if (slot === undefined) return "no-room";
+    if (sequence.awaitedBlock !== undefined && this.#claimed.has(sequence.awaitedBlock)) return "awaits-prefix";
+    const hashes = sequence.reusableHashes();
+    const cachedBlocks = cachedPrefixBlocks(this.pools, hashes);
+    sequence.awaitedBlock = hashes.slice(cachedBlocks).findLast((hash) => this.#claimed.has(hash));
+    if (sequence.awaitedBlock !== undefined) return "awaits-prefix";
+
+    const resident = new Resident(sequence, slot, this.pools, hashes.slice(0, cachedBlocks));
+    const wantedBlocks = addCounts(reservedBlocks, this.reservedBlocks([resident]));
+    if (this.pools.some((pool, index) => pool.freeBlocks < (wantedBlocks[index] as number))) {
+      resident.release();
+      return "no-room";
+    }
+    this.#freeSlots.pop();
+    this.#bySequence.set(sequence, resident);
+    for (const hash of resident.unpublishedHashes()) this.#claimed.set(hash, resident);
+    sequence.cachedTokens ??= Math.min(resident.plannedTokens, sequence.promptTokens);
+    return resident;
+  }
+
+  /** The resident's positions below `end` are computed: its full blocks can now be shared. */
+  confirm(resident: Resident, end: number): void {
+    resident.confirm(end, this.#unclaim);
+  }
+
+  release(resident: Resident): void {
+    const { sequence } = resident;
+    for (const hash of resident.unpublishedHashes()) {
+      if (this.#claimed.get(hash) === resident) this.#claimed.delete(hash);
+    }
+    resident.release();
+    this.#bySequence.delete(sequence);
+    this.#freeSlots.push(resident.slot);
+    if (sequence.done) {
+      this.#expectedOutputTokens += OUTPUT_LENGTH_SMOOTHING * (sequence.outputTokens - this.#expectedOutputTokens);
+    }
+  }
+
+  audit(): void {
+    assert(this.count === 0 && this.#claimed.size === 0, "a sequence or its claim on a block was left behind");
+    for (const pool of this.pools) pool.audit();
+  }
+}
+
+export function addCounts(left: readonly number[], right: readonly number[]): number[] {
+  return left.map((count, index) => count + (right[index] as number));
+}

@@ -1,0 +1,164 @@
+import assert from "node:assert/strict";
+import type { StepResult } from "@slipstream/kernels";
+import { SlipstreamError, type TokenLogprobs } from "@slipstream/protocol";
+import type { PoolShape } from "../cache/block-pool.ts";
+import { type Pace, Pacer } from "../cost/pacer.ts";
+import type { AttentionShape } from "../cost/work.ts";
+import type { Limits } from "../options.ts";
+import type { Resident } from "./resident.ts";
+import { addCounts, Residents } from "./residents.ts";
+import type { Sequence } from "./sequence.ts";
+import { type PlannedSpan, type Step, StepBuilder } from "./step.ts";
+
+export interface SchedulerOptions extends Limits {
+  /** Each must hold the longest sequence that is added. */
+  readonly pools: readonly PoolShape[];
+  readonly attention: AttentionShape;
+  /** The output length that admission leaves room for, until finished requests have shown the usual one. */
+  readonly expectedOutputTokens: number;
+}
+
+/**
+ * Decides what each step computes, and applies its result. It is synchronous and does no I/O. A step may be planned
+ * before the one ahead of it is committed; steps are submitted and committed in the order planned.
+ */
+export class Scheduler {
+  readonly residents: Residents;
+  /** The first is the next to be admitted. */
+  readonly waiting: Sequence[] = [];
+  stepsInFlight = 0;
+  preemptions = 0;
+  readonly #maxWaiting: number;
+  readonly #step: StepBuilder;
+  readonly #pacer: Pacer;
+
+  constructor(options: SchedulerOptions) {
+    this.residents = new Residents(options.pools, options.maxSlots, options.expectedOutputTokens);
+    this.#maxWaiting = options.maxWaiting;
+    this.#step = new StepBuilder(options, options.attention);
+    this.#pacer = new Pacer(options.targetStepMs);
+  }
+
+  get idle(): boolean {
+    return this.residents.count === 0 && this.waiting.length === 0;
+  }
+
+  add(sequence: Sequence): void {
+    if (this.waiting.length >= this.#maxWaiting) {
+      throw new SlipstreamError("overloaded", `the queue is full: ${this.waiting.length} requests are waiting`);
+    }
+    this.waiting.push(sequence);
+  }
+
+  /** Takes back a sequence that was removed. It goes first, and is never refused. */
+  resume(sequence: Sequence): void {
+    this.waiting.unshift(sequence);
+  }
+
+  /** Frees all that the sequence holds. No later step includes it, and the steps in flight add nothing to it. */
+  remove(sequence: Sequence): void {
+    const resident = this.residents.of(sequence);
+    if (resident !== undefined) this.residents.release(resident);
+    else if (this.waiting.includes(sequence)) this.waiting.splice(this.waiting.indexOf(sequence), 1);
+  }
+
+  /** Running streams get their next token first. Prompts fill what is left of the step's tokens and time. */
+  plan(): Step | undefined {
+    const residents = this.residents.inOrder();
+    const prefilling = this.#planDecodes(residents);
+    const pace = prefilling.length + this.waiting.length > 0 ? this.#pacer.pace(this.#step.work) : undefined;
+    if (prefilling.every((resident) => resident.released || this.#planChunk(resident, pace))) {
+      this.#admitWaiting(residents, pace);
+    }
+    const step = this.#step.finish(pace !== undefined);
+    if (step !== undefined) this.stepsInFlight++;
+    assert(this.stepsInFlight > 0 || this.idle, "the scheduler has work and cannot plan any of it");
+    return step;
+  }
+
+  commit(step: Step, result: StepResult): void {
+    this.stepsInFlight--;
+    this.#pacer.observe(step.work, result.busyMs, step.paced);
+    let output = 0;
+    for (const span of step.spans) {
+      if (!span.resident.released) this.#commitSpan(span, result, output);
+      output += span.scores + (span.samples ? 1 : 0);
+    }
+  }
+
+  /** Returns the residents that are still in their prompts. Takes those that it preempts off the end of `residents`. */
+  #planDecodes(residents: Resident[]): Resident[] {
+    const prefilling: Resident[] = [];
+    for (const resident of residents) {
+      if (resident.plannedTokens >= resident.sequence.inputEnd) continue;
+      if (!resident.decoding) prefilling.push(resident);
+      else if (!this.#step.full) {
+        while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
+          this.#preempt(residents.pop() as Resident);
+        }
+        if (!resident.released) this.#step.addSpan(resident, 1);
+      }
+    }
+    return prefilling;
+  }
+
+  /** Its full blocks stay cached for as long as nothing needs them, so it may not have to compute them again. */
+  #preempt(resident: Resident): void {
+    this.residents.release(resident);
+    this.resume(resident.sequence);
+    this.preemptions++;
+  }
+
+  /** Returns whether the step has room for another chunk after this one. */
+  #planChunk(resident: Resident, pace: Pace | undefined): boolean {
+    const step = this.#step;
+    if (step.full) return false;
+    const wanted = Math.min(resident.longestChunk(step.outputsLeft), step.tokensLeft);
+    const chunk = { start: resident.plannedTokens, maxTokens: wanted, scored: resident.sequence.scoring };
+    const tokens = pace === undefined ? wanted : this.#pacer.chunkTokens(step.work, pace, chunk);
+    if (tokens > 0) step.addSpan(resident, tokens);
+    return tokens === wanted && !step.full;
+  }
+
+  #admitWaiting(residents: readonly Resident[], pace: Pace | undefined): void {
+    if (this.waiting.length === 0 || this.#step.full) return;
+    let reservedBlocks = this.residents.reservedBlocks(residents);
+    for (let index = 0, room = true; room && index < this.waiting.length; ) {
+      const admitted = this.residents.admit(this.waiting[index] as Sequence, reservedBlocks);
+      if (admitted === "no-room") return;
+      if (admitted === "awaits-prefix") {
+        index++;
+        continue;
+      }
+      this.waiting.splice(index, 1);
+      this.#step.admit(admitted);
+      room = this.#planChunk(admitted, pace);
+      reservedBlocks = addCounts(reservedBlocks, this.residents.reservedBlocks([admitted]));
+    }
+  }
+
+  #commitSpan({ resident, end, scores, samples }: PlannedSpan, result: StepResult, firstOutput: number): void {
+    const { sequence } = resident;
+    const { topLogprobs } = sequence.request;
+    this.residents.confirm(resident, end);
+    for (let output = firstOutput; output < firstOutput + scores; output++) {
+      sequence.promptLogprobs.push(readLogprobs(result, output, topLogprobs ?? 0));
+    }
+    if (samples) {
+      sequence.append(result.tokens[firstOutput + scores] as number);
+      if (topLogprobs !== undefined)
+        sequence.unreadLogprobs.push(readLogprobs(result, firstOutput + scores, topLogprobs));
+    }
+    if (sequence.done) this.residents.release(resident);
+    if (samples || sequence.done) sequence.onProgress();
+  }
+}
+
+function readLogprobs(result: StepResult, output: number, topCount: number): TokenLogprobs {
+  const first = output * result.topStride;
+  const top = [];
+  for (let index = first; index < first + topCount; index++) {
+    top.push({ token: result.topTokens[index] as number, logprob: result.topLogprobs[index] as number });
+  }
+  return { logprob: result.logprobs[output] as number, top };
+}

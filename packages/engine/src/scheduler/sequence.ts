@@ -1,0 +1,90 @@
+import {
+  BLOCK_TOKENS,
+  type BlockHash,
+  BlockHashChain,
+  type FinishReason,
+  type TokenLogprobs,
+  type TokenRequest,
+} from "@slipstream/protocol";
+
+/** A request and all that it has produced. It outlives preemption: nothing here depends on the device. */
+export class Sequence {
+  readonly request: TokenRequest;
+  readonly promptTokens: number;
+  /** The length at which the output ends, unless a stop token comes first. */
+  readonly maxLength: number;
+  /** The positions below this have the token after them scored. */
+  readonly scoreEnd: number;
+  /** The prompt and then the output. The first `length` are valid. */
+  tokens: Int32Array;
+  length: number;
+  /** Set once no more tokens are wanted. */
+  finish: FinishReason | undefined;
+  /** How much of the prompt was cached when it was first admitted. */
+  cachedTokens: number | undefined;
+  /** A block of its prefix that it waits for another sequence to compute. */
+  awaitedBlock: BlockHash | undefined;
+  readonly promptLogprobs: TokenLogprobs[] = [];
+  /** Those of the latest tokens, until the reader takes them. */
+  readonly unreadLogprobs: TokenLogprobs[] = [];
+  /** Called when it has a new token, or is done. */
+  readonly onProgress: () => void;
+  readonly #hashChain: BlockHashChain;
+
+  constructor(request: TokenRequest, onProgress: () => void) {
+    this.request = request;
+    this.onProgress = onProgress;
+    this.promptTokens = request.prompt.length;
+    this.maxLength = this.promptTokens + request.maxTokens;
+    this.scoreEnd = request.scorePrompt ? this.promptTokens - 1 : 0;
+    this.length = this.promptTokens + request.generated.length;
+    this.tokens = new Int32Array(this.length);
+    this.tokens.set(request.prompt);
+    this.tokens.set(request.generated, this.promptTokens);
+    this.finish = this.#finishAfter(request.generated.at(-1));
+    this.#hashChain = new BlockHashChain(request.model, request.cacheSalt);
+  }
+
+  get outputTokens(): number {
+    return this.length - this.promptTokens;
+  }
+
+  get scoring(): boolean {
+    return this.promptLogprobs.length < this.scoreEnd;
+  }
+
+  get done(): boolean {
+    return this.finish !== undefined && !this.scoring;
+  }
+
+  /** The positions that will ever be computed. The last token of an output is no step's input. */
+  get inputEnd(): number {
+    return this.finish === undefined ? this.maxLength - 1 : this.scoreEnd;
+  }
+
+  append(token: number): void {
+    if (this.length === this.tokens.length) {
+      const grown = new Int32Array(Math.min(2 * this.length + BLOCK_TOKENS, this.maxLength));
+      grown.set(this.tokens);
+      this.tokens = grown;
+    }
+    this.tokens[this.length++] = token;
+    this.finish = this.#finishAfter(token);
+  }
+
+  /** The hashes of the full blocks from index `fromBlock` that end at or before `endTokens`. */
+  blockHashes(fromBlock: number, endTokens: number): BlockHash[] {
+    const endBlock = Math.floor(endTokens / BLOCK_TOKENS);
+    return this.#hashChain.extend(this.tokens, endBlock).slice(fromBlock, endBlock);
+  }
+
+  /** The blocks that may come from the cache: those before the first position whose output is still wanted. */
+  reusableHashes(): BlockHash[] {
+    return this.blockHashes(0, this.scoring ? this.promptLogprobs.length : this.length - 1);
+  }
+
+  #finishAfter(lastOutput: number | undefined): FinishReason | undefined {
+    if (lastOutput !== undefined && this.request.stopTokens.includes(lastOutput)) return "stop";
+    return this.length >= this.maxLength ? "length" : undefined;
+  }
+}

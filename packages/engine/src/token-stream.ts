@@ -1,0 +1,140 @@
+import { setMaxListeners } from "node:events";
+import { SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
+import { Sequence } from "./scheduler/sequence.ts";
+
+/** A sequence whose reader falls this far behind gives up its slot and blocks, and resumes when it is read. */
+export const MAX_UNREAD_TOKENS = 256;
+
+/** What a stream asks of the engine. */
+export interface StreamHost {
+  /** Throws a refusal. */
+  open(stream: TokenStream): void;
+  pause(stream: TokenStream): void;
+  resume(stream: TokenStream): void;
+  /** Called once for each stream that was opened. */
+  close(stream: TokenStream): void;
+}
+
+type Read = IteratorResult<TokenChunk, undefined>;
+type State = "unopened" | "open" | "paused" | "ended" | { readonly failure: unknown };
+
+const END: Read = { done: true, value: undefined };
+
+/**
+ * One request's chunks, for one reader. Nothing is queued: each read takes all that the sequence has gained since the
+ * last. This is not an async generator because a generator cannot be left while it waits.
+ */
+export class TokenStream implements AsyncIterableIterator<TokenChunk> {
+  readonly sequence: Sequence;
+  readonly #host: StreamHost;
+  readonly #signal: AbortSignal;
+  readonly #fingerprint: string;
+  #state: State = "unopened";
+  #readTokens: number;
+  #reader: ((read: Read | Promise<Read>) => void) | undefined;
+
+  constructor(request: TokenRequest, signal: AbortSignal, fingerprint: string, host: StreamHost) {
+    this.sequence = new Sequence(request, () => this.#onProgress());
+    this.#host = host;
+    this.#signal = signal;
+    this.#fingerprint = fingerprint;
+    this.#readTokens = this.sequence.length;
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  next(): Promise<Read> {
+    if (this.#state === "unopened") this.#open();
+    if (this.#state === "ended") return Promise.resolve(END);
+    if (typeof this.#state === "object") {
+      const { failure } = this.#state;
+      this.#state = "ended";
+      return Promise.reject(failure);
+    }
+    if (this.#readTokens < this.sequence.length || this.sequence.done) return Promise.resolve(this.#read());
+    return new Promise((resolve) => {
+      this.#reader = resolve;
+    });
+  }
+
+  return(): Promise<Read> {
+    this.#end("ended");
+    return Promise.resolve(END);
+  }
+
+  fail(failure: SlipstreamError): void {
+    this.#end({ failure });
+  }
+
+  readonly #onAbort = (): void => this.fail(abortError(this.#signal));
+
+  #open(): void {
+    try {
+      if (this.#signal.aborted) throw abortError(this.#signal);
+      this.#host.open(this);
+    } catch (failure) {
+      this.#state = { failure };
+      return;
+    }
+    this.#state = "open";
+    // The choices of one request share a signal, and there may be more of them than Node expects.
+    setMaxListeners(0, this.#signal);
+    this.#signal.addEventListener("abort", this.#onAbort);
+  }
+
+  #end(state: State): void {
+    if (this.#state === "open" || this.#state === "paused") {
+      this.#signal.removeEventListener("abort", this.#onAbort);
+      this.#host.close(this);
+    }
+    this.#state = state;
+    this.#takeReader()?.(this.next());
+  }
+
+  #onProgress(): void {
+    if (this.#reader !== undefined) this.#takeReader()?.(this.#read());
+    else if (this.sequence.length - this.#readTokens >= MAX_UNREAD_TOKENS && !this.sequence.done) {
+      this.#state = "paused";
+      this.#host.pause(this);
+    }
+  }
+
+  #takeReader(): ((read: Read | Promise<Read>) => void) | undefined {
+    const reader = this.#reader;
+    this.#reader = undefined;
+    return reader;
+  }
+
+  #read(): Read {
+    const { sequence } = this;
+    const { request } = sequence;
+    const position = this.#readTokens - sequence.promptTokens;
+    const tokens: number[] = [];
+    while (this.#readTokens < sequence.length) tokens.push(sequence.tokens[this.#readTokens++] as number);
+
+    const chunk: { -readonly [Field in keyof TokenChunk]: TokenChunk[Field] } = { position, tokens };
+    if (request.topLogprobs !== undefined) chunk.logprobs = sequence.unreadLogprobs.splice(0);
+    if (position === request.generated.length) {
+      chunk.start = {
+        fingerprint: this.#fingerprint,
+        cachedTokens: sequence.cachedTokens ?? 0,
+        ...(request.scorePrompt && { promptLogprobs: sequence.promptLogprobs }),
+      };
+    }
+    if (sequence.done) {
+      chunk.finish = sequence.finish;
+      this.#end("ended");
+    } else if (this.#state === "paused") {
+      this.#state = "open";
+      this.#host.resume(this);
+    }
+    return { done: false, value: chunk };
+  }
+}
+
+function abortError({ reason }: AbortSignal): SlipstreamError {
+  if (reason instanceof SlipstreamError) return reason;
+  return new SlipstreamError("cancelled", "the request was cancelled", { cause: reason });
+}
