@@ -72,6 +72,9 @@ importers:
 
   packages/cli:
     dependencies:
+      '@grpc/grpc-js':
+        specifier: ^1.14.7
+        version: 1.14.7
       '@slipstream/cluster':
         specifier: workspace:*
         version: link:../cluster
@@ -178,7 +181,7 @@ importers:
         specifier: ^2.17.11
         version: 2.17.11
       '@huggingface/jinja':
-        specifier: ^0.5.13
+        specifier: 0.5.13
         version: 0.5.13
       '@slipstream/protocol':
         specifier: workspace:*

@@ -16,6 +16,4 @@ export const LIMITS = {
   detokenizeTokens: 262_144,
   /** A model's name or a cache salt. */
   nameLength: 1024,
-  /** Levels of nesting in `chat_template_kwargs`. */
-  templateKwargsDepth: 16,
 } as const;

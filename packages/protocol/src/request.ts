@@ -29,11 +29,6 @@ function isTokenId(value: unknown): boolean {
   return Number.isInteger(value) && (value as number) >= 0 && (value as number) <= INT32_MAX;
 }
 
-function nestsWithin(value: unknown, levels: number): boolean {
-  if (typeof value !== "object" || value === null) return true;
-  return levels > 0 && Object.values(value).every((child) => nestsWithin(child, levels - 1));
-}
-
 const tokenId = z.custom<number>(isTokenId, "must be a token id");
 /** One plain loop, since a prompt can hold millions. */
 const tokenIds = z.custom<number[]>(
@@ -61,13 +56,7 @@ const prompt = z.discriminatedUnion(
       kind: z.literal("chat"),
       messages: list(message, 1, LIMITS.messages),
       addGenerationPrompt: flag.default(true),
-      chatTemplateKwargs: z
-        .record(z.string(), z.unknown(), "must be an object")
-        .refine(
-          (kwargs) => nestsWithin(kwargs, LIMITS.templateKwargsDepth),
-          `must nest at most ${LIMITS.templateKwargsDepth} levels deep`,
-        )
-        .default({}),
+      chatTemplateKwargs: z.record(z.string(), z.unknown(), "must be an object").default({}),
     }),
   ],
   "must hold text, chat messages or token ids",

@@ -1,0 +1,33 @@
+import { createServer } from "node:net";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { LIMITS } from "@slipstream/protocol";
+import { type AdapterContext, bind, type Listener } from "../adapter.ts";
+import { addHealth } from "./health.ts";
+import { addInference } from "./inference.ts";
+import { addReflection } from "./reflection.ts";
+
+export async function listenGrpc(context: AdapterContext, host: string, port: number): Promise<Listener> {
+  const server = new Server({
+    "grpc.max_receive_message_length": LIMITS.bodyBytes,
+    // Pings find a client that vanished without closing its connection, and so cancel its work.
+    "grpc.keepalive_time_ms": 30_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    // It keeps records of every call and message, which nothing here reads.
+    "grpc.enable_channelz": 0,
+  });
+  addInference(server, context);
+  addHealth(server, context.probes);
+  addReflection(server);
+
+  // Listening is done here, because grpc-js would print lines of its own about a port in use.
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const sockets = createServer({ noDelay: true }, (socket) => injector.injectConnection(socket));
+  return {
+    address: await bind(sockets, host, port, "--grpc-port"),
+    close() {
+      sockets.close();
+      return new Promise((resolve) => server.tryShutdown(() => resolve()));
+    },
+    destroy: () => server.forceShutdown(),
+  };
+}

@@ -1,0 +1,107 @@
+import type { TextCodec } from "@slipstream/model";
+import { LIMITS } from "@slipstream/protocol";
+import type { ScoredToken } from "../path/output.ts";
+import type { Endpoint } from "./endpoint.ts";
+import { Fields } from "./fields.ts";
+
+/** `POST /v1/chat/completions`. */
+export const chatCompletions: Endpoint = {
+  idPrefix: "chatcmpl",
+  object: "chat.completion",
+  streamedObject: "chat.completion.chunk",
+
+  take(body) {
+    const olderLimit = body.take("max_tokens");
+    const newerLimit = body.take("max_completion_tokens");
+    return {
+      input: { prompts: [takeChat(body)], maxTokens: newerLimit ?? olderLimit, topLogprobs: takeTopLogprobs(body) },
+      rename: (field) =>
+        field === "max_tokens" && newerLimit !== undefined ? "max_completion_tokens" : renameChatField(field),
+    };
+  },
+
+  // OpenAI's client counts log-probabilities twice if they come in a choice's first event.
+  announce: (index) => ({ index, delta: { role: "assistant", content: "" }, logprobs: null, finish_reason: null }),
+
+  choice(output, { codec, isStreamed, withTokenIds }) {
+    return {
+      index: output.index,
+      delta: isStreamed ? { content: output.text } : undefined,
+      message: isStreamed ? undefined : { role: "assistant", content: output.text },
+      logprobs: output.scored === undefined ? null : logprobsBody(output.scored, codec),
+      finish_reason: output.finish ?? null,
+      token_ids: withTokenIds ? output.tokens : undefined,
+      prompt_token_ids: output.promptTokens,
+    };
+  },
+};
+
+export function takeChat(body: Fields): object {
+  // The template writes the start token itself.
+  if (body.takeFlag("add_special_tokens")) throw body.invalid("add_special_tokens", "is not supported with messages");
+  const messages = body.take("messages");
+  const isListed = Array.isArray(messages) && messages.length <= LIMITS.messages;
+  return {
+    kind: "chat",
+    messages: isListed ? messages.map((message, index) => toMessage(message, `messages[${index}]`)) : messages,
+    addGenerationPrompt: body.take("add_generation_prompt"),
+    chatTemplateKwargs: body.take("chat_template_kwargs"),
+  };
+}
+
+/** A chat's fields stand at the top of the body, and what is wrong with it as a whole is wrong with its messages. */
+export function renameChatField(field: string): string {
+  return field.replace(/^prompt(s\[0\])?(\.|$)/, "") || "messages";
+}
+
+function takeTopLogprobs(body: Fields): unknown {
+  const count = body.take("top_logprobs") ?? 0;
+  if (body.takeFlag("logprobs")) return count;
+  if (count !== 0) throw body.invalid("top_logprobs", "needs logprobs to be true");
+  return undefined;
+}
+
+function toMessage(value: unknown, name: string): object {
+  const fields = new Fields(value, name);
+  const role = fields.take("role");
+  if (role === "tool" || role === "function") throw fields.invalid("role", `"${role}" is not supported`);
+  const content = fields.take("content") ?? (role === "assistant" ? "" : undefined);
+  const message = {
+    role,
+    content: Array.isArray(content) ? joinParts(content, `${name}.content`) : content,
+    name: fields.take("name"),
+  };
+  fields.refuseTheRest();
+  return message;
+}
+
+/** Parts are joined by line breaks, as vLLM does it. */
+function joinParts(parts: readonly unknown[], name: string): string {
+  const texts = parts.map((part, index) => {
+    const fields = new Fields(part, `${name}[${index}]`);
+    if (fields.take("type") !== "text") throw fields.invalid("type", 'must be "text"; other parts are not supported');
+    const text = fields.take("text");
+    if (typeof text !== "string") throw fields.invalid("text", "must be a string");
+    fields.refuseTheRest();
+    return text;
+  });
+  return texts.join("\n");
+}
+
+function logprobsBody(scored: readonly ScoredToken[], codec: TextCodec): object {
+  const entry = (token: number, logprob: number | undefined, top?: object[]) => ({
+    token: codec.tokenText(token),
+    logprob,
+    bytes: [...codec.tokenBytes(token)],
+    top_logprobs: top,
+  });
+  return {
+    content: scored.map(({ token, scores }) =>
+      entry(
+        token,
+        scores?.logprob,
+        scores?.top.map((other) => entry(other.token, other.logprob)),
+      ),
+    ),
+  };
+}

@@ -1,0 +1,48 @@
+import type { TextCodec } from "@slipstream/model";
+import type { GenerationRequest, Unchecked } from "@slipstream/protocol/request";
+import type { ChoiceOutput, Header, Usage } from "../path/output.ts";
+import type { Fields } from "./fields.ts";
+
+export interface ChoiceFormat {
+  readonly codec: TextCodec;
+  readonly isStreamed: boolean;
+  readonly withTokenIds: boolean;
+}
+
+export interface EndpointInput {
+  readonly input: Unchecked<GenerationRequest>;
+  /** The name that this body has for a field of the request path. */
+  rename(field: string): string;
+}
+
+/** All that differs between completions and chat completions. */
+export interface Endpoint {
+  readonly idPrefix: string;
+  readonly object: string;
+  readonly streamedObject: string;
+  take(body: Fields): EndpointInput;
+  /** What a stream says of a choice before its first piece. */
+  announce?(index: number): object;
+  choice(output: ChoiceOutput, format: ChoiceFormat): object;
+}
+
+/** The fields around `choices`, the same in every event of a stream. */
+export function envelope(endpoint: Endpoint, header: Header, isStreamed: boolean): object {
+  return {
+    id: `${endpoint.idPrefix}-${header.id}`,
+    object: isStreamed ? endpoint.streamedObject : endpoint.object,
+    created: Math.floor(Date.now() / 1000),
+    model: header.model,
+    system_fingerprint: header.fingerprint,
+    seed: Number(header.seed),
+  };
+}
+
+export function usageBody({ promptTokens, cachedTokens, completionTokens }: Usage): object {
+  return {
+    prompt_tokens: promptTokens,
+    completion_tokens: completionTokens,
+    total_tokens: promptTokens + completionTokens,
+    prompt_tokens_details: { cached_tokens: cachedTokens },
+  };
+}

@@ -1,0 +1,40 @@
+import { type ErrorCode, LIMITS, SlipstreamError } from "@slipstream/protocol";
+import type { FastifyError, FastifyReply } from "fastify";
+import { type Logger, toFailure } from "../failure.ts";
+
+const RETRY_AFTER_SECONDS = 1;
+
+const BY_CODE: Record<ErrorCode, { status: number; type: string }> = {
+  invalid_argument: { status: 400, type: "invalid_request_error" },
+  unauthenticated: { status: 401, type: "authentication_error" },
+  not_found: { status: 404, type: "invalid_request_error" },
+  overloaded: { status: 429, type: "rate_limit_error" },
+  cancelled: { status: 499, type: "server_error" },
+  internal: { status: 500, type: "server_error" },
+  unavailable: { status: 503, type: "server_error" },
+  deadline_exceeded: { status: 504, type: "server_error" },
+};
+
+/** Clearer words for what fastify refuses by itself, by status. */
+const FRAMEWORK_MESSAGES: Readonly<Record<number, string>> = {
+  413: `the body is larger than the limit of ${LIMITS.bodyBytes} bytes`,
+  415: 'the body must be JSON, sent with "content-type: application/json"',
+};
+
+/** OpenAI's shape, in a reply or as a stream's last event. */
+export function errorBody({ code, message, field }: SlipstreamError): object {
+  return { error: { message, type: BY_CODE[code].type, param: field ?? null, code } };
+}
+
+export function sendError(error: unknown, reply: FastifyReply, logger: Logger): void {
+  const refused = (error as Partial<FastifyError> | undefined)?.statusCode;
+  if (refused !== undefined && refused < 500) {
+    const message = FRAMEWORK_MESSAGES[refused] ?? (error as FastifyError).message;
+    reply.code(refused).send(errorBody(new SlipstreamError("invalid_argument", message)));
+    return;
+  }
+  const failure = toFailure(error, logger);
+  if (failure.code === "overloaded" || failure.code === "unavailable") reply.header("retry-after", RETRY_AFTER_SECONDS);
+  if (failure.code === "unauthenticated") reply.header("www-authenticate", "Bearer");
+  reply.code(BY_CODE[failure.code].status).send(errorBody(failure));
+}

@@ -1,0 +1,87 @@
+import { isDeepStrictEqual } from "node:util";
+import { invalidField, type SlipstreamError } from "@slipstream/protocol";
+
+/** Fields that never change the output. */
+const IGNORED = new Set([
+  "user",
+  "metadata",
+  "store",
+  "service_tier",
+  "safety_identifier",
+  "prompt_cache_key",
+  "prompt_cache_retention",
+  "parallel_tool_calls",
+  "request_id",
+  "cache_prompt",
+  // Of a message or of one of its parts.
+  "id",
+  "parsed",
+  "cache_control",
+]);
+
+/** Unsupported fields that clients send anyway, each with the values at which it does nothing. */
+const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
+  ["tools", [[]]],
+  ["functions", [[]]],
+  ["tool_choice", ["none", "auto"]],
+  ["function_call", ["none", "auto"]],
+  ["response_format", [{ type: "text" }]],
+  ["modalities", [["text"]]],
+  ["best_of", [1]],
+  ["suffix", [""]],
+  ["echo", [false]],
+  ["use_beam_search", [false]],
+  ["length_penalty", [1]],
+  ["priority", [0]],
+  ["bad_words", [[]]],
+  ["continue_final_message", [false]],
+  ["return_token_strs", [false]],
+  ["tool_calls", [[]]],
+  ["annotations", [[]]],
+  ["reasoning_content", [""]],
+]);
+
+/** Long enough for any real field, so that an error never carries much of a request. */
+const SHOWN_NAME_LENGTH = 64;
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** A JSON object whose fields are taken one by one, so that any field which nothing took can be refused. */
+export class Fields {
+  readonly #object: Record<string, unknown>;
+  readonly #prefix: string;
+  readonly #taken = new Set<string>();
+
+  /** `name` is the object's place in the body; the body itself has none. */
+  constructor(value: unknown, name?: string) {
+    if (!isRecord(value)) throw invalidField(name ?? "body", "must be a JSON object");
+    this.#object = value;
+    this.#prefix = name === undefined ? "" : `${name}.`;
+  }
+
+  /** A null counts as absent. */
+  take(name: string): unknown {
+    this.#taken.add(name);
+    return this.#object[name] ?? undefined;
+  }
+
+  takeFlag(name: string): boolean {
+    const value = this.take(name) ?? false;
+    if (typeof value !== "boolean") throw this.invalid(name, "must be true or false");
+    return value;
+  }
+
+  invalid(name: string, problem: string): SlipstreamError {
+    return invalidField(this.#prefix + name, problem);
+  }
+
+  refuseTheRest(): void {
+    for (const [name, value] of Object.entries(this.#object)) {
+      if (value === null || this.#taken.has(name) || IGNORED.has(name)) continue;
+      if (HARMLESS_VALUES.get(name)?.some((harmless) => isDeepStrictEqual(value, harmless))) continue;
+      throw this.invalid(name.slice(0, SHOWN_NAME_LENGTH), "is not supported");
+    }
+  }
+}

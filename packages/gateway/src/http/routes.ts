@@ -1,0 +1,51 @@
+import type { ServedModel } from "@slipstream/protocol";
+import type { FastifyInstance, FastifyReply } from "fastify";
+import type { AdapterContext } from "../adapter.ts";
+import { renameField } from "../field-names.ts";
+import type { RequestPath } from "../path/request-path.ts";
+import { chatCompletions, renameChatField, takeChat } from "./chat.ts";
+import { completions, toPrompt } from "./completions.ts";
+import { Fields } from "./fields.ts";
+import { answerGeneration, onClientGone } from "./generation.ts";
+
+export function addRoutes(app: FastifyInstance, context: AdapterContext): void {
+  const { path } = context;
+  const created = Math.floor(Date.now() / 1000);
+  const describe = (model: ServedModel) => ({
+    id: model.name,
+    object: "model",
+    created,
+    owned_by: "slipstream",
+    max_model_len: model.maxModelTokens,
+    vocabulary_size: model.vocabularySize,
+    system_fingerprint: model.fingerprint,
+  });
+
+  app.post("/v1/completions", (_, reply) => answerGeneration(completions, context, reply));
+  app.post("/v1/chat/completions", (_, reply) => answerGeneration(chatCompletions, context, reply));
+  app.get("/v1/models", () => ({ object: "list", data: path.models.list().map(describe) }));
+  // A wildcard, since a model's name may hold slashes.
+  app.get<{ Params: { "*": string } }>("/v1/models/*", ({ params }) => describe(path.models.find(params["*"])));
+  app.post("/tokenize", (request, reply) => tokenize(new Fields(request.body), path, reply));
+  app.post("/detokenize", (request) => detokenize(new Fields(request.body), path));
+}
+
+async function tokenize(body: Fields, path: RequestPath, reply: FastifyReply): Promise<object> {
+  const isChat = body.take("messages") !== undefined;
+  const input = {
+    model: body.take("model"),
+    prompt: isChat ? takeChat(body) : toPrompt(body.take("prompt")),
+    addSpecialTokens: body.take("add_special_tokens"),
+  };
+  body.refuseTheRest();
+  const { tokens, maxModelTokens } = await path.tokenize(input, onClientGone(reply)).catch((error: unknown) => {
+    throw renameField(error, isChat ? renameChatField : (field) => field.replace(/^prompt\..*/, "prompt"));
+  });
+  return { count: tokens.length, max_model_len: maxModelTokens, tokens };
+}
+
+async function detokenize(body: Fields, path: RequestPath): Promise<object> {
+  const input = { model: body.take("model"), tokens: body.take("tokens") };
+  body.refuseTheRest();
+  return { prompt: await path.detokenize(input) };
+}

@@ -1,0 +1,45 @@
+import { createServer } from "node:http";
+import { answerProbe, LIMITS, SlipstreamError } from "@slipstream/protocol";
+import fastify, { type FastifyInstance } from "fastify";
+import { type AdapterContext, bind, type Listener } from "../adapter.ts";
+import { sendError } from "./errors.ts";
+import { addRoutes } from "./routes.ts";
+
+/** Longer than the 60 s of common load balancers, so that they, not we, close an idle connection. */
+const KEEP_ALIVE_MS = 75_000;
+
+export async function listenHttp(context: AdapterContext, host: string, port: number): Promise<Listener> {
+  const app = createApp(context);
+  await app.ready();
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
+    if (!answerProbe(request, response, context.probes)) app.routing(request, response);
+  });
+  return {
+    address: await bind(server, host, port, "--port"),
+    close: () => new Promise((resolve) => server.close(() => resolve())),
+    destroy: () => server.closeAllConnections(),
+  };
+}
+
+function createApp(context: AdapterContext): FastifyInstance {
+  const { authenticate, logger } = context;
+  const app = fastify({
+    bodyLimit: LIMITS.bodyBytes,
+    frameworkErrors: (error, _, reply) => sendError(error, reply, logger),
+    // No route has a schema. Saying so keeps fastify from loading its schema compilers, which are slow to load.
+    schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
+  });
+  // Any web page may post plain text to a local port, but not JSON.
+  app.removeContentTypeParser("text/plain");
+  app.addHook("onRequest", async (request) => authenticate(request.headers.authorization));
+  app.setErrorHandler((error, _, reply) => sendError(error, reply, logger));
+  app.setNotFoundHandler(({ method, url }) => {
+    throw new SlipstreamError("not_found", `there is no endpoint ${method} ${url.split("?", 1)[0]}`);
+  });
+  addRoutes(app, context);
+  return app;
+}
+
+function noSchemas(): never {
+  throw new Error("routes have no schemas: the request path validates");
+}

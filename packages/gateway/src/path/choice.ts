@@ -1,0 +1,98 @@
+import type { StreamDecoder, TextCodec } from "@slipstream/model";
+import type { TokenChunk, TokenLogprobs, TokenRequest } from "@slipstream/protocol";
+import type { GenerationRequest } from "@slipstream/protocol/request";
+import type { ChoiceOutput, ScoredToken } from "./output.ts";
+import type { EncodedPrompt } from "./prompt.ts";
+import { StopMatcher } from "./stop-matcher.ts";
+
+/** Stands for minus infinity, which JSON cannot hold. OpenAI uses the same number. */
+const LOWEST_LOGPROB = -9999;
+
+export interface ChoicePlan {
+  readonly index: number;
+  readonly prompt: EncodedPrompt;
+  readonly tokenRequest: TokenRequest;
+}
+
+/** Turns one choice's token chunks into pieces of text. It does no I/O. */
+export class Choice {
+  readonly #plan: ChoicePlan;
+  readonly #request: GenerationRequest;
+  readonly #codec: TextCodec;
+  readonly #decoder: StreamDecoder;
+  readonly #stops: StopMatcher;
+  #isFirst = true;
+  /** Code points decoded so far. Counted only where log-probabilities need it. */
+  #textOffset = 0;
+  outputTokens = 0;
+  cachedTokens = 0;
+
+  constructor(plan: ChoicePlan, request: GenerationRequest, codec: TextCodec) {
+    this.#plan = plan;
+    this.#request = request;
+    this.#codec = codec;
+    this.#decoder = codec.decoder(plan.prompt.tokens, { skipSpecialTokens: request.skipSpecialTokens });
+    this.#stops = new StopMatcher(request.stop, request.includeStopStrInOutput);
+  }
+
+  /** A piece with `finish` is the last: tokens after a stop string are dropped, and never counted. */
+  advance(chunk: TokenChunk): ChoiceOutput {
+    const piece = this.#openPiece(chunk);
+    const { minTokens, stopTokens } = this.#plan.tokenRequest;
+    for (const token of chunk.tokens) {
+      const text = stopTokens.includes(token) ? "" : this.#decoder.push(token);
+      if (piece.scored !== undefined)
+        piece.scored.push(this.#score(token, text, chunk.logprobs?.[piece.tokens.length]));
+      piece.tokens.push(token);
+      piece.text += this.#stops.push(text, ++this.outputTokens > minTokens);
+      if (this.#stops.matched) break;
+    }
+    if (chunk.finish !== undefined && !this.#stops.matched) {
+      piece.text += this.#stops.push(this.#decoder.flush(), this.outputTokens > minTokens) + this.#stops.release();
+    }
+    piece.finish = this.#stops.matched ? "stop" : chunk.finish;
+    return piece;
+  }
+
+  #openPiece(chunk: TokenChunk): ChoiceOutput {
+    const isFirst = this.#isFirst;
+    const piece: ChoiceOutput = {
+      index: this.#plan.index,
+      isFirst,
+      text: "",
+      tokens: [],
+      scored: this.#request.topLogprobs === undefined ? undefined : [],
+      promptTokens: isFirst && this.#request.returnPromptTokenIds ? [...this.#plan.prompt.tokens] : undefined,
+      finish: undefined,
+    };
+    if (isFirst) {
+      this.#isFirst = false;
+      this.cachedTokens = chunk.start?.cachedTokens ?? 0;
+      if (this.#request.echo) this.#echo(piece, chunk.start?.promptLogprobs);
+    }
+    return piece;
+  }
+
+  #echo(piece: ChoiceOutput, scores: readonly TokenLogprobs[] | undefined): void {
+    const decoder = this.#codec.decoder([], { skipSpecialTokens: this.#request.skipSpecialTokens });
+    for (const [position, token] of this.#plan.prompt.tokens.entries()) {
+      const text = decoder.push(token);
+      piece.text += text;
+      piece.scored?.push(this.#score(token, text, scores?.[position - 1]));
+    }
+    // A text prompt comes back as it was sent, whatever its tokenizer normalises or adds.
+    piece.text = this.#plan.prompt.text ?? piece.text;
+    this.#textOffset = [...piece.text].length;
+  }
+
+  #score(token: number, text: string, scores: TokenLogprobs | undefined): ScoredToken {
+    const textOffset = this.#textOffset;
+    this.#textOffset += [...text].length;
+    return { token, textOffset, scores: scores && finiteScores(scores) };
+  }
+}
+
+function finiteScores({ logprob, top }: TokenLogprobs): TokenLogprobs {
+  const floor = (value: number) => Math.max(value, LOWEST_LOGPROB);
+  return { logprob: floor(logprob), top: top.map((entry) => ({ token: entry.token, logprob: floor(entry.logprob) })) };
+}

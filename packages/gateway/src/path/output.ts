@@ -1,0 +1,76 @@
+import type { TextCodec } from "@slipstream/model";
+import type { FinishReason, TokenLogprobs } from "@slipstream/protocol";
+
+/** What is known of a generation once its first tokens exist. */
+export interface Header {
+  readonly id: string;
+  readonly model: string;
+  readonly fingerprint: string;
+  readonly seed: bigint;
+  /** Spells the tokens of log-probabilities. */
+  readonly codec: TextCodec;
+}
+
+export interface ScoredToken {
+  readonly token: number;
+  /** Where its text starts in its choice's text, in code points. */
+  readonly textOffset: number;
+  /** Finite. A prompt's first token has none. */
+  readonly scores: TokenLogprobs | undefined;
+}
+
+/** The next piece of a choice, or a whole one. */
+export interface ChoiceOutput {
+  readonly index: number;
+  readonly isFirst: boolean;
+  text: string;
+  readonly tokens: number[];
+  /** When asked for: one for each of `tokens`, after those of an echoed prompt. */
+  readonly scored: ScoredToken[] | undefined;
+  /** On the first piece, when asked for. */
+  readonly promptTokens: number[] | undefined;
+  finish: FinishReason | undefined;
+}
+
+export interface Usage {
+  readonly promptTokens: number;
+  readonly cachedTokens: number;
+  readonly completionTokens: number;
+}
+
+/** Where a generation goes. Until `start`, a failure can still be reported as a refusal. */
+export interface OutputSink {
+  start(header: Header): void;
+  /** Returns a promise only when the client is behind. It settles once the client has caught up or gone. */
+  write(piece: ChoiceOutput): Promise<void> | undefined;
+}
+
+export interface WholeOutput {
+  readonly header: Header;
+  readonly choices: readonly ChoiceOutput[];
+  readonly usage: Usage;
+}
+
+/** Joins the pieces of a generation, so that an unstreamed answer is the streamed one by construction. */
+export async function collect(generate: (sink: OutputSink) => Promise<Usage>): Promise<WholeOutput> {
+  let header: Header | undefined;
+  const choices: ChoiceOutput[] = [];
+  const usage = await generate({
+    start(started) {
+      header = started;
+    },
+    write(piece) {
+      const whole = choices[piece.index];
+      if (whole === undefined) {
+        choices[piece.index] = piece;
+        return;
+      }
+      whole.text += piece.text;
+      whole.tokens.push(...piece.tokens);
+      whole.scored?.push(...(piece.scored ?? []));
+      whole.finish = piece.finish;
+    },
+  });
+  if (header === undefined) throw new Error("a generation finished without starting");
+  return { header, choices, usage };
+}

@@ -1,0 +1,39 @@
+import { invalidField, type ServedModel, SlipstreamError } from "@slipstream/protocol";
+import type { Prompt } from "@slipstream/protocol/request";
+import type { OpenModel } from "./models.ts";
+
+export interface EncodedPrompt {
+  readonly tokens: Int32Array;
+  /** As it was sent, if it was sent as text. */
+  readonly text: string | undefined;
+}
+
+export interface EncodeOptions {
+  readonly addSpecialTokens: boolean;
+  /** Text that is far longer than this is refused without tokenising all of it. */
+  readonly limitTokens: number;
+  /** The prompt's place in its request, for errors. */
+  readonly field: string;
+}
+
+export async function encodePrompt(prompt: Prompt, model: OpenModel, options: EncodeOptions): Promise<EncodedPrompt> {
+  const tokens = await tokensOf(prompt, model, options).catch((error: unknown) => {
+    if (!(error instanceof SlipstreamError) || error.code !== "invalid_argument" || error.field) throw error;
+    throw invalidField(options.field, `is refused: ${error.message}`);
+  });
+  checkVocabulary(tokens, model.served, options.field);
+  return { tokens, text: prompt.kind === "text" ? prompt.text : undefined };
+}
+
+async function tokensOf(prompt: Prompt, { codec }: OpenModel, options: EncodeOptions): Promise<Int32Array> {
+  if (prompt.kind === "tokens") return new Int32Array(prompt.tokens);
+  if (prompt.kind === "text") return codec.encode(prompt.text, options);
+  const { messages, addGenerationPrompt, chatTemplateKwargs } = prompt;
+  return codec.encodeChat({ messages, addGenerationPrompt, templateArguments: chatTemplateKwargs }, options);
+}
+
+export function checkVocabulary(tokens: Int32Array | readonly number[], model: ServedModel, field: string): void {
+  const stray = tokens.find((token) => token >= model.vocabularySize);
+  if (stray === undefined) return;
+  throw invalidField(field, `holds token id ${stray}, but the model's ids end at ${model.vocabularySize - 1}`);
+}
