@@ -1,9 +1,20 @@
 // How weights become integers. Both back ends hold these codes and scales, each in its own layout.
 #pragma once
 
+#include "runner/backend.h"
 #include "runner/floats.h"
 
 namespace slipstream {
+
+// How one matrix is held when `asked` is the option. The output layer's errors go straight into the logits, so it
+// keeps at least eight bits, and so do the embeddings tied to it. A table of positions is small and stays as stored.
+inline Quantization matrixQuantization(const Program& program, int matrix, Quantization asked) {
+  const Embed& embed = std::get<Embed>(program.operations.front());
+  const bool isOutput = matrix == program.sample().matrix;
+  if (matrix == embed.positions) return Quantization::none;
+  if (asked == Quantization::fp8 && (isOutput || matrix == embed.tokens)) return Quantization::none;
+  return asked == Quantization::int4 && isOutput ? Quantization::int8 : asked;
+}
 
 // Consecutive inputs of one output that share a scale. A short last group is padded with zeros.
 constexpr int kGroupWeights = 32;

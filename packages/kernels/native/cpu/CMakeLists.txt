@@ -1,0 +1,18 @@
+add_library(cpu_backend STATIC
+  backend.cpp free_memory.cpp kv_cache.cpp pages.cpp sampler.cpp slot.cpp targets.cpp thread_pool.cpp weights.cpp)
+
+set(targets portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  list(APPEND targets avx2 avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  list(APPEND targets neon)
+endif()
+
+# The kernels are one source, compiled once for each instruction set. No flag enables a set: see kernels/target.cpp.
+foreach(target ${targets})
+  string(TOUPPER ${target} upper)
+  add_library(cpu_${target} OBJECT kernels/target.cpp)
+  target_compile_definitions(cpu_${target} PRIVATE SLIPSTREAM_TARGET=${target} SLIPSTREAM_${upper})
+  target_compile_options(cpu_${target} PRIVATE -fno-math-errno -fno-trapping-math -fno-strict-aliasing)
+  target_sources(cpu_backend PRIVATE $<TARGET_OBJECTS:cpu_${target}>)
+endforeach()

@@ -1,0 +1,217 @@
+// The CPU back end: runs a program's operations one after another, each on all threads.
+#include "runner/backend.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+
+#include "cpu/free_memory.h"
+#include "cpu/kernels.h"
+#include "cpu/kv_cache.h"
+#include "cpu/sampler.h"
+#include "cpu/weights.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// Part of the fingerprint: raise it with any change to the bits that a kernel gives.
+constexpr int kKernelVersion = 1;
+
+Target chooseTarget(const std::string& name) {
+  std::string names;
+  for (const Target& target : supportedTargets()) {
+    if (name.empty() || name == target.name) return target;
+    names += std::string(names.empty() ? "" : ", ") + target.name;
+  }
+  throw std::runtime_error("this processor cannot run the instruction set \"" + name + "\"; it has " + names);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Program& program, const Options& options)
+      : program_(program),
+        options_(options),
+        target_(chooseTarget(options.instructionSet)),
+        pool_(options.threads),
+        kernels_(target_.create(pool_)),
+        weights_(program, options.quantization, *kernels_, pool_),
+        cache_(program, options.kvType, *kernels_),
+        sampler_(program.sample(), weights_, options.maxSlots, *kernels_, pool_) {
+    for (const int width : program.bufferWidths) {
+      const size_t stride = roundUp(width, kRowPadding) + kRowPadding;  // so that rows fall in different cache sets
+      bufferPages_.emplace_back(options.maxStepTokens * stride * sizeof(float));
+      buffers_.push_back({bufferPages_.back().data<float>(), stride});
+    }
+    for (int index = 0; index < int(program.operations.size()); ++index) {
+      if (std::holds_alternative<Attend>(program.operations[index])) lastAttend_ = index;
+    }
+  }
+
+  Info info() const override {
+    const int threads = pool_.threads();
+    Info info{.description = target_.label + (", " + std::to_string(threads)) + (threads == 1 ? " thread" : " threads"),
+              .numerics = std::string("cpu ") + target_.name + (options_.kvType == KvType::fp8 ? " fp8" : " int16") +
+                          " v" + std::to_string(kKernelVersion),
+              .matrixBytes = {},
+              .blockBytes = cache_.blockBytes(),
+              .freeBytes = freeMemoryBytes() - int64_t(sampler_.scratchBytes())};
+    for (const PackedMatrix& matrix : weights_.matrices()) info.matrixBytes.push_back(matrix.bytes());
+    // A rounded copy of a linear's input is at most as large as its buffer.
+    for (const Pages& pages : bufferPages_) info.freeBytes -= 2 * pages.size();
+    info.freeBytes = std::max<int64_t>(info.freeBytes, 0);
+    return info;
+  }
+
+  void allocateCache(const std::vector<int>& blocksPerPool) override { cache_.allocate(blocksPerPool); }
+  void poisonBlocks(int pool, std::span<const int32_t> blocks) override { cache_.poison(pool, blocks); }
+  bool collect(Step&) override { return true; }
+
+  void launch(Step& step) override {
+    using Clock = std::chrono::steady_clock;
+    for (const Admission& admission : step.plan.admissions) sampler_.admit(admission);
+    listRows(step.plan);
+    std::vector<float>& operationMs = step.result.operationMs;
+    for (int index = 0; index < int(program_.operations.size()); ++index) {
+      const auto start = operationMs.empty() ? Clock::time_point() : Clock::now();
+      std::visit([&](const auto& operation) { run(operation, index, step); }, program_.operations[index]);
+      if (operationMs.empty()) continue;
+      operationMs[index] = std::chrono::duration<float, std::milli>(Clock::now() - start).count();
+    }
+  }
+
+  Ceilings measureCeilings() override { return kernels_->measureCeilings(matrixAfter(0).format); }
+
+ private:
+  void listRows(const Plan& plan) {
+    ids_ = plan.tokens;
+    allRows_.resize(ids_.size());
+    std::iota(allRows_.begin(), allRows_.end(), 0);
+    tokens_.clear();
+    outputRows_.clear();
+    allRanges_.clear();
+    outputRanges_.clear();
+    turnsOf_.reset();
+    const int32_t* tableOrigins = plan.tableOrigins.data();
+    for (const Span& span : plan.spans) {
+      if (ids_[span.firstRow] == kLastSampled) ids_[span.firstRow] = sampler_.lastSampled(span.slot);
+      for (int i = 0; i < span.tokenCount; ++i) tokens_.push_back({span.start + i, plan.blocks.data(), tableOrigins});
+      const int firstOutputRow = span.firstRow + span.tokenCount - span.outputCount;
+      for (int i = 0; i < span.outputCount; ++i) outputRows_.push_back(firstOutputRow + i);
+      allRanges_.push_back({span.firstRow, span.tokenCount});
+      outputRanges_.push_back({firstOutputRow, span.outputCount});
+      tableOrigins += program_.poolWindowTokens.size();
+    }
+  }
+
+  // The matrix that is multiplied next, in this step or the one after it.
+  const PackedMatrix& matrixAfter(int index) const {
+    while (true) {
+      index = (index + 1) % int(program_.operations.size());
+      const Operation& operation = program_.operations[index];
+      if (const auto* linear = std::get_if<Linear>(&operation)) return weights_.matrices()[linear->matrix];
+      if (const auto* sample = std::get_if<Sample>(&operation)) return weights_.matrices()[sample->matrix];
+    }
+  }
+
+  // Layers that share their frequencies share one table of cosines and sines.
+  const float* turnsFor(const Attend& attend) {
+    if (!attend.rotaryFrequencies) return nullptr;
+    if (turnsOf_ == attend.rotaryFrequencies) return turns_.data();
+    turnsOf_ = attend.rotaryFrequencies;
+    turns_.resize(tokens_.size() * attend.headSize);
+    const float* frequencies = weights_.vector(turnsOf_);
+    const int half = attend.headSize / 2;
+    pool_.forEach(int(tokens_.size()), [&](int row, int) {
+      float* turns = &turns_[size_t(row) * attend.headSize];
+      for (int i = 0; i < half; ++i) {
+        const float angle = float(tokens_[row].position) * frequencies[i];
+        turns[i] = cosf(angle);
+        turns[half + i] = sinf(angle);
+      }
+    });
+    return turns_.data();
+  }
+
+  void run(const Embed& embed, int, Step&) {
+    const Buffer& output = buffers_[embed.output];
+    pool_.forEach(int(ids_.size()), [&](int row, int) {
+      std::fill_n(output.row(row), output.stride, 0.f);
+      kernels_->addRow(weights_.matrices()[embed.tokens], ids_[row], output.row(row));
+      if (embed.positions) {
+        kernels_->addRow(weights_.matrices()[*embed.positions], tokens_[row].position, output.row(row));
+      }
+    });
+  }
+
+  void run(const Linear& linear, int index, Step&) {
+    const std::vector<int>& rows = index > lastAttend_ ? outputRows_ : allRows_;
+    kernels_->linear({.matrix = weights_.matrices()[linear.matrix],
+                      .norm = weights_.bind(linear.norm),
+                      .bias = weights_.vector(linear.bias),
+                      .activation = linear.activation,
+                      .gated = linear.gated,
+                      .accumulate = linear.accumulate,
+                      .input = buffers_[linear.input],
+                      .inputRows = rows,
+                      .output = buffers_[linear.output],
+                      .outputRows = rows,
+                      .nextMatrix = matrixAfter(index)});
+  }
+
+  void run(const Attend& attend, int index, Step&) {
+    kernels_->attend({.operation = attend,
+                      .queryNorm = weights_.bind(attend.queryNorm),
+                      .keyNorm = weights_.bind(attend.keyNorm),
+                      .turns = turnsFor(attend),
+                      .cache = cache_.layer(index),
+                      .windowTokens = program_.poolWindowTokens[attend.pool],
+                      .tokens = tokens_,
+                      .queries = index == lastAttend_ ? outputRanges_ : allRanges_,
+                      .input = buffers_[attend.input],
+                      .output = buffers_[attend.output]});
+  }
+
+  void run(const Sample& sample, int index, Step& step) {
+    sampler_.run(step, ids_, buffers_[sample.input], outputRows_, matrixAfter(index));
+  }
+
+  const Program& program_;
+  const Options options_;
+  const Target target_;
+  ThreadPool pool_;
+  const std::unique_ptr<Kernels> kernels_;
+  const Weights weights_;
+  KvCache cache_;
+  Sampler sampler_;
+  std::vector<Pages> bufferPages_;
+  std::vector<Buffer> buffers_;
+  // Rows meet only in attention, so once the last has stored its keys and values, only the output rows matter.
+  int lastAttend_ = -1;
+
+  // The running step's.
+  std::vector<int32_t> ids_;
+  std::vector<Token> tokens_;
+  std::vector<int> allRows_, outputRows_;
+  std::vector<RowRange> allRanges_, outputRanges_;
+  std::vector<float> turns_;
+  std::optional<int> turnsOf_;
+};
+
+}  // namespace
+}  // namespace slipstream::cpu
+
+namespace slipstream {
+
+std::unique_ptr<Backend> createBackend(const Program& program, const Options& options) {
+  return std::make_unique<cpu::CpuBackend>(program, options);
+}
+
+std::vector<std::string> availableTargets() {
+  std::vector<std::string> names;
+  for (const cpu::Target& target : cpu::supportedTargets()) names.push_back(target.name);
+  return names;
+}
+
+}  // namespace slipstream

@@ -1,0 +1,136 @@
+// The kernels of one instruction set, as the rest of the back end sees them.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cpu/thread_pool.h"
+#include "runner/backend.h"
+
+namespace slipstream::cpu {
+
+// Rows of floats are padded to a multiple of this, so that a kernel may read and write whole vectors.
+constexpr int kRowPadding = 32;
+
+// What is drawn from logits that are not finite. The runner reports it as a fault.
+constexpr int32_t kNoToken = -1;
+
+// How a matrix is held, and with it how its inputs are rounded: see kernels/format_*.h.
+enum class Format { float32, int16, int8, int4, fp8 };
+
+// A panel holds some consecutive outputs from the first half of the matrix, and as many from the same place in the
+// second half. So a gate lies beside its up projection, and the layout is the same whether or not a matrix is gated.
+struct PackedMatrix {
+  Format format;
+  int outputs;
+  int inputs;
+  int panels;
+  size_t panelBytes;
+  std::byte* data = nullptr;
+
+  int halfOutputs() const { return divideUp(outputs, 2); }
+  size_t bytes() const { return panels * panelBytes; }
+};
+
+struct Buffer {
+  float* data;
+  size_t stride;
+
+  float* row(int index) const { return data + index * stride; }
+};
+
+struct BoundNorm {
+  NormKind kind;
+  const float* weight;
+  const float* bias;  // or null
+  float epsilon;
+};
+
+struct LinearCall {
+  const PackedMatrix& matrix;
+  std::optional<BoundNorm> norm;
+  const float* bias = nullptr;
+  Activation activation = Activation::none;
+  bool gated = false;
+  bool accumulate = false;
+  Buffer input;
+  std::span<const int> inputRows;
+  Buffer output;
+  std::span<const int> outputRows;
+  const PackedMatrix& nextMatrix;  // worth prefetching
+};
+
+struct KvLayer {
+  KvType type;
+  std::byte* data;
+  size_t blockBytes;
+  size_t pageBytes;
+
+  std::byte* page(int block, int kvHead) const { return data + block * blockBytes + kvHead * pageBytes; }
+};
+
+struct Token {
+  int position;
+  const int32_t* blocks;        // the plan's
+  const int32_t* tableOrigins;  // its span's, one a pool
+
+  int blockAt(int pool, int blockIndex) const { return blocks[tableOrigins[pool] + blockIndex]; }
+};
+
+// Consecutive rows of one span.
+struct RowRange {
+  int first;
+  int count;
+};
+
+struct AttendCall {
+  const Attend& operation;
+  std::optional<BoundNorm> queryNorm;
+  std::optional<BoundNorm> keyNorm;
+  const float* turns;  // null, or for each row headSize / 2 cosines and then as many sines
+  KvLayer cache;
+  int windowTokens;
+  std::span<const Token> tokens;      // one a row; all of their keys and values are stored
+  std::span<const RowRange> queries;  // the rows whose output is needed
+  Buffer input;
+  Buffer output;
+};
+
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  virtual PackedMatrix layOut(Format format, int outputs, int inputs) const = 0;
+  // `stored` holds rows [firstOutput, firstOutput + count), row-major. Threads may pack different rows at once.
+  virtual void pack(const PackedMatrix& matrix, int firstOutput, int count, StoredType type, const void* stored,
+                    int thread) = 0;
+  // Adds one row of the matrix to `sum`.
+  virtual void addRow(const PackedMatrix& matrix, int output, float* sum) const = 0;
+  virtual void linear(const LinearCall& call) = 0;
+
+  virtual size_t kvPageBytes(KvType type, int headSize) const = 0;
+  virtual void attend(const AttendCall& call) = 0;
+
+  // These three take logits padded with -infinity to a multiple of kRowPadding, and run on the calling thread.
+  virtual float logSumExp(std::span<const float> logits) const = 0;
+  // Fills `tokens` with the likeliest, best first, and returns how many there were.
+  virtual int likeliest(std::span<const float> logits, std::span<int32_t> tokens, int thread) = 0;
+  // Overwrites the logits.
+  virtual int32_t draw(std::span<float> logits, const Sampling& sampling, int position, int thread) = 0;
+
+  virtual Ceilings measureCeilings(Format format) = 0;
+};
+
+struct Target {
+  const char* name;
+  const char* label;
+  std::unique_ptr<Kernels> (*create)(ThreadPool& pool);
+};
+
+// Those that this processor runs, best first.
+std::vector<Target> supportedTargets();
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,155 @@
+// Attention of a few queries to one stretch of the cache: the positions of kStretchBlocks blocks, from a multiple of
+// that. What it gives a query depends only on that query and on the positions that it may see. Any other position has
+// a weight of exactly zero in an integer product, and its scales, which may be NaN, are masked before they are used.
+#pragma once
+
+constexpr int kStretchBlocks = 4;
+constexpr int kStretchTokens = kStretchBlocks * kBlockTokens;
+
+// The blocks of a stretch that some query may see, in order.
+struct Stretch {
+  int firstPosition;
+  int blocks;
+  const std::byte* pages[kStretchBlocks];
+  const std::byte* nextPages[kStretchBlocks];  // worth prefetching
+  size_t prefetchStride;
+};
+
+struct Query {
+  float scale;  // of its words, with the attention scale, for scores in base 2
+  int firstPosition;
+  int lastPosition;
+};
+
+// A softmax over some positions, not yet divided: the output is the values × valueScale / mass.
+struct Partial {
+  float greatest;  // score; -infinity where there are no positions
+  float mass;      // relative to the greatest
+  float valueScale;
+};
+
+// Adds a stretch's result to the total of those before it, whose valueScale is 1. This is the online softmax.
+SLIPSTREAM_INLINE void fold(Partial& total, float* totalValues, const Partial& part, const float* values, int count) {
+  if (part.greatest == -INFINITY) return;
+  const bool raises = part.greatest > total.greatest;
+  const float shrink = powerOfTwo(splat(-fabsf(part.greatest - total.greatest)))[0];
+  const float totalFactor = raises ? shrink : 1, partFactor = raises ? 1 : shrink;
+  total.greatest = raises ? part.greatest : total.greatest;
+  total.mass = total.mass * totalFactor + part.mass * partFactor;
+  const F32 valueFactor = splat(part.valueScale * partFactor);
+  for (int i = 0; i < count; i += kLanes) {
+    store(totalValues + i, multiplyAdd(load(values + i), valueFactor, load(totalValues + i) * totalFactor));
+  }
+}
+
+using Scores = float[kStretchTokens];
+
+// `words` is [group][row]. Scores still lack their query's scale.
+template <int kRows>
+[[gnu::noinline]] void scoreKeys(const Stretch& stretch, const WordGroup* words, int groups, Scores* scores,
+                                 size_t skip) {
+  for (int block = 0; block < stretch.blocks; ++block) {
+    const std::byte* page = stretch.pages[block];
+    Prefetcher prefetcher{stretch.nextPages[block] + skip, stretch.prefetchStride};
+    prefetcher.advance(KvPage::keyPanel(groups, 0) / kVectorBytes);
+    for (int panel = 0; panel < kPanelsPerGroup; ++panel) {
+      I32 sums[kRows][kPanelVectors] = {};
+      const std::byte* keys = page + KvPage::keyPanel(groups, panel);
+      for (int group = 0; group < groups; ++group) {
+        multiplyWordGroup(keys + group * kWordGroupBytes, words + group * kRows, sums, prefetcher);
+      }
+      SLIPSTREAM_EACH_SUM(row, vector, kRows) {
+        const int token = panel * kPanelOutputs + vector * kLanes;
+        store(scores[row] + block * kBlockTokens + token,
+              toFloats(sums[row][vector]) * load(page + token * sizeof(float)));
+      }
+    }
+  }
+}
+
+// `weights` is [block][row], and `values` is [row][head].
+template <int kRows>
+[[gnu::noinline]] void sumValues(const Stretch& stretch, const WordGroup* weights, int groups, float* values,
+                                 size_t skip) {
+  for (int panel = 0; panel < groups * kPanelsPerGroup; ++panel) {
+    I32 sums[kRows][kPanelVectors] = {};
+    const size_t offset = KvPage::valuePanel(groups, panel);
+    const size_t ahead = KvPage::valuePanel(groups, 0) + skip + panel * kGroup * stretch.prefetchStride;
+    for (int block = 0; block < stretch.blocks; ++block) {
+      Prefetcher prefetcher{stretch.nextPages[block] + ahead, stretch.prefetchStride};
+      multiplyWordGroup(stretch.pages[block] + offset, weights + block * kRows, sums, prefetcher);
+    }
+    SLIPSTREAM_EACH_SUM(row, vector, kRows) {
+      store(values + row * groups * kGroup + panel * kPanelOutputs + vector * kLanes, toFloats(sums[row][vector]));
+    }
+  }
+}
+
+// `values` where the query may see the positions from `position` on, and `otherwise` in the other lanes.
+template <bool kMasked>
+SLIPSTREAM_INLINE F32 visible(const Query& query, int position, F32 values, float otherwise) {
+  if constexpr (!kMasked) return values;
+  const U32 distance = U32(laneIndexes() + (position - query.firstPosition));
+  return distance <= uint32_t(query.lastPosition - query.firstPosition) ? values : splat(otherwise);
+}
+
+// Turns each row's scores into words that weigh the value words. The passes are separate loops over the rows, so that
+// one row's reduction is under way while the next row starts.
+template <bool kMasked>
+SLIPSTREAM_INLINE void weigh(const Stretch& stretch, const Query* queries, int rows, Scores* scores, WordGroup* weights,
+                             Partial* parts) {
+  // No weight exceeds its lane's total, and all lanes together, times the greatest value word, stay under 2^31.
+  constexpr float kMaxLaneTotal = 16000;
+  const int blocks = kMasked ? stretch.blocks : kStretchBlocks;
+  for (int row = 0; row < rows; ++row) {
+    F32 greatest = splat(-INFINITY);
+    for (int i = 0; i < blocks * kBlockTokens; i += kLanes) {
+      const F32 score = load(scores[row] + i) * queries[row].scale;
+      greatest = greater(visible<kMasked>(queries[row], stretch.firstPosition + i, score, -INFINITY), greatest);
+    }
+    // A row that sees only NaN must not pass for one that sees nothing.
+    const bool sees = queries[row].lastPosition >= stretch.firstPosition &&
+                      queries[row].firstPosition < stretch.firstPosition + blocks * kBlockTokens;
+    parts[row].greatest = sees ? std::max(greatestLane(greatest), -0x1p127f) : -INFINITY;
+  }
+  for (int row = 0; row < rows; ++row) {
+    const Query query = queries[row];
+    const float greatest = parts[row].greatest;
+    F32 mass{}, total{};
+    for (int i = 0; i < blocks * kBlockTokens; i += kLanes) {
+      const int position = stretch.firstPosition + i;
+      const F32 power = powerOfTwo(load(scores[row] + i) * query.scale - greatest);
+      const F32 scales =
+          load(stretch.pages[i / kBlockTokens] + KvPage::kScalesBytes + i % kBlockTokens * sizeof(float));
+      const F32 weight = visible<kMasked>(query, position, power * scales, 0);
+      mass += visible<kMasked>(query, position, power, 0);
+      total += weight;
+      store(scores[row] + i, weight);
+    }
+    parts[row].mass = sumOfLanes(multiplyAdd(total, F32{}, mass));  // passes on a NaN among the values
+    parts[row].valueScale = greatestLane(total) * (1 / kMaxLaneTotal);
+  }
+  for (int row = 0; row < rows; ++row) {
+    const float factor = parts[row].valueScale > 0 ? 1 / parts[row].valueScale : 0;
+    for (int block = 0; block < blocks; ++block) {
+      roundGroup(scores[row] + block * kBlockTokens, factor, weights[block * rows + row]);
+    }
+  }
+}
+
+// `pass` counts the tiles that have read this stretch before, each of which prefetched a share of the next.
+void attendTile(const Stretch& stretch, int pass, const Query* queries, const WordGroup* words, int rows, int groups,
+                Partial* parts, float* values) {
+  alignas(kCacheLineBytes) Scores scores[kTileRows];
+  alignas(kCacheLineBytes) WordGroup weights[kStretchBlocks * kTileRows];
+  const size_t skip = pass * stretch.prefetchStride * groups * kPanelsPerGroup * kGroup;
+  withRows<kTileRows>(rows, [&](auto count) { scoreKeys<count()>(stretch, words, groups, scores, skip); });
+  const bool seesAll = stretch.blocks == kStretchBlocks && queries[rows - 1].firstPosition <= stretch.firstPosition &&
+                       queries[0].lastPosition >= stretch.firstPosition + kStretchTokens - 1;
+  if (seesAll) {
+    weigh<false>(stretch, queries, rows, scores, weights, parts);
+  } else {
+    weigh<true>(stretch, queries, rows, scores, weights, parts);
+  }
+  withRows<kTileRows>(rows, [&](auto count) { sumValues<count()>(stretch, weights, groups, values, skip); });
+}

@@ -1,0 +1,57 @@
+// What this machine's memory and vector units can do with no other work in the way.
+#pragma once
+
+template <typename Run>
+double leastSeconds(const Run& run) {
+  constexpr int kRounds = 8;
+  double least = INFINITY;
+  for (int round = 0; round < kRounds; ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    run();
+    least = std::min(least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return least;
+}
+
+// Makes the compiler compute a value that nothing uses.
+SLIPSTREAM_INLINE void keep(I32 value) { [[maybe_unused]] volatile int32_t sink = sumOfLanes(U32(value)); }
+
+double measureBandwidth(ThreadPool& pool) {
+  constexpr size_t kTaskBytes = 2 << 20;
+  constexpr size_t kPrefetchBytes = 2048;
+  const int tasks = std::max(256, 16 * pool.threads());  // well past the last-level cache
+  const Pages pages(tasks * kTaskBytes);
+  pool.forEach(tasks, [&](int task, int) { memset(pages.data() + task * kTaskBytes, 1, kTaskBytes); });
+  const auto read = [&](int task, int) {
+    const std::byte* start = pages.data() + task * kTaskBytes;
+    Prefetcher prefetcher{start + kPrefetchBytes, Prefetcher::strideFor(1)};
+    I32 bits{};
+    for (const std::byte* line = start; line < start + kTaskBytes; line += kPanelLineBytes) {
+      bits ^= load<I32>(line) ^ load<I32>(line + kVectorBytes);
+      prefetcher.advance();
+    }
+    keep(bits);
+  };
+  return double(pages.size()) / leastSeconds([&] { pool.forEach(tasks, read); });
+}
+
+// A full tile's multiplications, on operands that are always in the nearest cache and with nothing to scale.
+template <typename Format>
+double measureArithmetic(ThreadPool& pool) {
+  constexpr int kSteps = 100'000, kRows = Format::kMaxRows, kOperands = 256;
+  const std::vector<int32_t> zeros(kOperands + kPanelOutputs + kRows);
+  const auto multiply = [&](int, int) {
+    I32 sums[kRows][kPanelVectors] = {};
+    for (unsigned step = 0; step < kSteps; ++step) {
+      const int32_t* operands = zeros.data() + step * kLanes % kOperands;
+      SLIPSTREAM_EACH_SUM(row, vector, kRows) {
+        const I32 weights = load<I32>(operands + vector * kLanes);
+        sums[row][vector] = Format::peakStep(sums[row][vector], weights, splat(operands[kPanelOutputs + row]));
+      }
+    }
+    SLIPSTREAM_EACH_SUM(row, vector, kRows) keep(sums[row][vector]);
+  };
+  const int tasks = 32 * pool.threads();
+  const double flops = 2.0 * tasks * kSteps * kRows * kPanelOutputs * Format::kProductsPerLane;
+  return flops / leastSeconds([&] { pool.forEach(tasks, multiply); });
+}

@@ -1,0 +1,75 @@
+// float32 weights, and the fp8 that a GPU multiplies, with the members of Int16Format. Both sum in float32, in order.
+// With fp8, weights have a scale for each output and inputs one for each row.
+#pragma once
+
+template <bool kFp8>
+struct FloatFormat {
+  using Weight = std::conditional_t<kFp8, uint8_t, float>;
+  static constexpr int kMaxRows = kFp8 ? kByteTileRows : kTileRows;
+  // A panel is [input][output], after a line of scales if it has them.
+  static constexpr size_t kScalesBytes = kFp8 ? kPanelLineBytes : 0;
+
+  static size_t offset(int lane, int input) {
+    return kScalesBytes + (size_t(input) * kPanelOutputs + lane) * sizeof(Weight);
+  }
+  static size_t panelBytes(int groups) { return offset(0, groups * kGroup); }
+
+  static void pack(const float* row, int groups, std::byte* panel, int lane) {
+    if constexpr (kFp8) {
+      const float scale = fp8RowScale(greatestMagnitude(row, groups * kGroup));
+      store(panel + lane * sizeof(float), scale);
+      for (int i = 0; i < groups * kGroup; ++i) store(panel + offset(lane, i), toFp8(row[i] / scale));
+    } else {
+      for (int i = 0; i < groups * kGroup; ++i) store(panel + offset(lane, i), row[i]);
+    }
+  }
+
+  static float weight(const std::byte* panel, int lane, int input) {
+    const Weight held = load<Weight>(panel + offset(lane, input));
+    return kFp8 ? fromFp8(uint8_t(held)) * load<float>(panel + lane * sizeof(float)) : held;
+  }
+
+  // A tile's inputs are [group][row][element].
+  static size_t inputBytes(int groups) { return groups * kGroup * sizeof(float); }
+
+  static void encode(const float* values, int groups, std::byte* tile, int row, int rows) {
+    const float scale = kFp8 ? fp8RowScale(greatestMagnitude(values, groups * kGroup)) : 1;
+    const float poison = kFp8 ? sumOfSquares(values, groups * kGroup) * 0 : 0;  // fp8 saturates, and would hide NaN
+    for (int group = 0; group < groups; ++group, values += kGroup) {
+      float* inputs = reinterpret_cast<float*>(tile) + (group * rows + row) * kGroup;
+      for (int i = 0; i < kGroup; ++i)
+        inputs[i] = kFp8 ? fromFp8(toFp8(values[i] / scale)) * scale + poison : values[i];
+    }
+  }
+
+  SLIPSTREAM_INLINE static F32 loadWeights(const std::byte* source) {
+    if constexpr (!kFp8) return load(source);
+    float values[kLanes];
+    for (int i = 0; i < kLanes; ++i) values[i] = fromFp8(uint8_t(source[i]));
+    return load(values);
+  }
+
+  template <int kRows>
+  [[gnu::noinline]] static void multiply(const std::byte* panel, const std::byte* tile, int groups,
+                                         F32 (*result)[kPanelVectors], Prefetcher prefetcher) {
+    const auto* inputs = reinterpret_cast<const float*>(tile);
+    const std::byte* weights = panel + offset(0, 0);
+    F32 sums[kRows][kPanelVectors] = {};
+    for (int group = 0; group < groups; ++group, inputs += kRows * kGroup) {
+#pragma GCC unroll 2
+      for (int i = 0; i < kGroup; ++i, weights += kPanelOutputs * sizeof(Weight)) {
+        const F32 line[kPanelVectors] = {loadWeights(weights), loadWeights(weights + kLanes * sizeof(Weight))};
+        if constexpr (!kFp8) prefetcher.advance();
+        SLIPSTREAM_EACH_SUM(row, vector, kRows) {
+          sums[row][vector] = multiplyAdd(line[vector], splat(inputs[row * kGroup + i]), sums[row][vector]);
+        }
+      }
+    }
+    SLIPSTREAM_EACH_SUM(row, vector, kRows) {
+      result[row][vector] = kFp8 ? sums[row][vector] * load(panel + vector * kVectorBytes) : sums[row][vector];
+    }
+  }
+
+  static constexpr int kProductsPerLane = 1;
+  SLIPSTREAM_INLINE static I32 peakStep(I32 sum, I32 a, I32 b) { return I32(multiplyAdd(F32(a), F32(b), F32(sum))); }
+};

@@ -1,0 +1,80 @@
+// 16-bit weights, multiplied as integers at twice the rate of float32.
+//
+// Weights and inputs are each scaled once a slice, and a slice's sum is exact. The weights' scale is a power of two, so
+// all but the smallest bf16 weights of a slice keep every bit. The error, nearly all from the inputs, is that of f16
+// arithmetic; bf16 dot products are no faster, and put log-probabilities ten times further off.
+//
+// Every format has these members. `lane` is an output's place in its panel, and rows hold whole groups.
+#pragma once
+
+struct Int16Format {
+  static constexpr int kMaxRows = kTileRows;
+  static constexpr int kSliceGroups = 8;
+  // A panel is [slice][a line of float scales, then groups of words].
+  static constexpr size_t kSliceBytes = kPanelLineBytes + kSliceGroups * kWordGroupBytes;
+
+  static size_t panelBytes(int groups) {
+    return size_t(divideUp(groups, kSliceGroups)) * kPanelLineBytes + size_t(groups) * kWordGroupBytes;
+  }
+
+  static void pack(const float* row, int groups, std::byte* panel, int lane) {
+    for (int first = 0; first < groups; first += kSliceGroups, panel += kSliceBytes) {
+      const float* slice = row + first * kGroup;
+      const int count = std::min(kSliceGroups, groups - first) * kGroup;
+      const float least = std::max(lengthOf(slice, count) / kPanelLength, greatestMagnitude(slice, count) / kMaxWord);
+      const float scale = least < INFINITY ? floatOf((bitsOf(least) + 0x7fffff) & 0x7f800000) : NAN;
+      store(panel + lane * sizeof(float), scale);
+      for (int i = 0; i < count; i += kGroup) {
+        roundGroupIntoLane(slice + i, 1 / scale, panel + kPanelLineBytes + wordOffset(0, i), lane);
+      }
+    }
+  }
+
+  static float weight(const std::byte* panel, int lane, int input) {
+    const std::byte* slice = panel + input / (kSliceGroups * kGroup) * kSliceBytes;
+    return load<float>(slice + lane * sizeof(float)) *
+           load<int16_t>(slice + kPanelLineBytes + wordOffset(lane, input % (kSliceGroups * kGroup)));
+  }
+
+  // A tile's inputs are [group][row] of words, then [slice][row] of scales.
+  static size_t inputBytes(int groups) {
+    return groups * sizeof(WordGroup) + roundUp(divideUp(groups, kSliceGroups) * sizeof(float), kCacheLineBytes);
+  }
+
+  static void encode(const float* values, int groups, std::byte* tile, int row, int rows) {
+    auto* words = reinterpret_cast<WordGroup*>(tile);
+    auto* scales = reinterpret_cast<float*>(words + groups * rows);
+    for (int first = 0; first < groups; first += kSliceGroups, scales += rows) {
+      const int end = std::min(first + kSliceGroups, groups);
+      scales[row] = lengthOf(values + first * kGroup, (end - first) * kGroup) / kRowLength;
+      const float factor = 1 / scales[row];
+      for (int group = first; group < end; ++group)
+        roundGroup(values + group * kGroup, factor, words[group * rows + row]);
+    }
+  }
+
+  template <int kRows>
+  [[gnu::noinline]] static void multiply(const std::byte* panel, const std::byte* tile, int groups,
+                                         F32 (*totals)[kPanelVectors], Prefetcher prefetcher) {
+    const auto* words = reinterpret_cast<const WordGroup*>(tile);
+    const auto* scales = reinterpret_cast<const float*>(words + groups * kRows);
+    for (int first = 0; first < groups; first += kSliceGroups, panel += kSliceBytes, scales += kRows) {
+      I32 sums[kRows][kPanelVectors] = {};
+      prefetcher.advance();
+      const std::byte* weights = panel + kPanelLineBytes;
+      for (int left = std::min(kSliceGroups, groups - first); left > 0; --left) {
+        multiplyWordGroup(weights, words, sums, prefetcher);
+        weights += kWordGroupBytes;
+        words += kRows;
+      }
+      SLIPSTREAM_EACH_SUM(row, vector, kRows) {
+        const F32 scaled = toFloats(sums[row][vector]) * load(panel + vector * kVectorBytes);
+        totals[row][vector] = multiplyAdd(scaled, splat(scales[row]), first == 0 ? F32{} : totals[row][vector]);
+      }
+    }
+  }
+
+  // The instruction that bounds the format's arithmetic, and how many products it sums in a lane.
+  static constexpr int kProductsPerLane = 2;
+  SLIPSTREAM_INLINE static I32 peakStep(I32 sum, I32 a, I32 b) { return dotWords(sum, a, b); }
+};

@@ -1,0 +1,66 @@
+// A page: the keys and values of one block and one KV head. Heads come padded to whole groups.
+#pragma once
+
+constexpr int kPanelsPerGroup = kGroup / kPanelOutputs;
+
+// Words with a scale for each token, packed as panels, so that attention multiplies them as it would weights:
+// [key scales][value scales][keys: panels of tokens, along the head][values: panels of the head, along the tokens].
+struct KvPage {
+  static constexpr size_t kScalesBytes = kBlockTokens * sizeof(float);
+  static constexpr float kMaxValueWord = 8191;  // leaves the other bits of a sum to the attention weights
+
+  static size_t keyPanel(int groups, int panel) { return 2 * kScalesBytes + size_t(panel) * groups * kWordGroupBytes; }
+  static size_t valuePanel(int groups, int panel) {
+    return keyPanel(groups, kPanelsPerGroup) + panel * kWordGroupBytes;
+  }
+  static size_t bytes(int headSize) { return valuePanel(groupsOf(headSize), groupsOf(headSize) * kPanelsPerGroup); }
+
+  static void write(std::byte* page, int token, const float* key, const float* value, int groups) {
+    const int count = groups * kGroup;
+    const float keyScale = std::max(lengthOf(key, count) / kPanelLength, greatestMagnitude(key, count) / kMaxWord);
+    const float valueScale =
+        greatestMagnitude(value, count) / kMaxValueWord + sumOfSquares(value, count) * 0;  // NaN too
+    store(page + token * sizeof(float), keyScale);
+    store(page + kScalesBytes + token * sizeof(float), valueScale);
+    std::byte* keys = page + keyPanel(groups, token / kPanelOutputs);
+    for (int group = 0; group < groups; ++group) {
+      roundGroupIntoLane(key + group * kGroup, 1 / keyScale, keys + group * kWordGroupBytes, token % kPanelOutputs);
+      WordGroup words;
+      roundGroup(value + group * kGroup, 1 / valueScale, words);
+      std::byte* values = page + valuePanel(groups, group * kPanelsPerGroup) + wordOffset(0, token);
+      SLIPSTREAM_UNROLL
+      for (int i = 0; i < kGroup; ++i) {
+        store(values + i / kPanelOutputs * kWordGroupBytes + wordOffset(i % kPanelOutputs, 0), words.words[i]);
+      }
+    }
+  }
+};
+
+// The fp8 cache that a GPU keeps: [token][key, value][a scale, then codes]. Attention reads it through a KvPage.
+struct Fp8Page {
+  static size_t headBytes(int groups) { return sizeof(float) + groups * kGroup; }
+  static size_t bytes(int headSize) { return 2 * kBlockTokens * headBytes(groupsOf(headSize)); }
+
+  static void write(std::byte* page, int token, const float* key, const float* value, int groups) {
+    std::byte* head = page + 2 * token * headBytes(groups);
+    for (const float* values : {key, value}) {
+      const float scale = fp8HeadScale(greatestMagnitude(values, groups * kGroup));
+      store(head, scale + sumOfSquares(values, groups * kGroup) * 0);  // NaN too
+      for (int i = 0; i < groups * kGroup; ++i) store(head + sizeof(float) + i, toFp8(values[i] / scale));
+      head += headBytes(groups);
+    }
+  }
+
+  // `heads` has room for a key and a value.
+  static void widen(const std::byte* page, int groups, float* heads, std::byte* widePage) {
+    const int count = groups * kGroup;
+    for (int token = 0; token < kBlockTokens; ++token) {
+      for (float* values : {heads, heads + count}) {
+        const float scale = load<float>(page);
+        for (int i = 0; i < count; ++i) values[i] = fromFp8(load<uint8_t>(page + sizeof(float) + i)) * scale;
+        page += headBytes(groups);
+      }
+      KvPage::write(widePage, token, heads, heads + count, groups);
+    }
+  }
+};

@@ -1,0 +1,110 @@
+// The fused linear operation. First each row is normed and encoded into its tile. Then a task multiplies one panel by
+// a band of tiles, and applies bias, activation, gate and residual while the sums are at hand.
+#pragma once
+
+struct Place {
+  std::byte* panel;
+  int lane;
+};
+
+Place placeOf(const PackedMatrix& matrix, int output) {
+  const int half = output / matrix.halfOutputs(), within = output % matrix.halfOutputs();
+  return {matrix.data + within / kLanes * matrix.panelBytes, half * kLanes + within % kLanes};
+}
+
+template <typename Format>
+class LinearRun {
+ public:
+  LinearRun(const LinearCall& call, Workspace& workspace)
+      : call_(call),
+        matrix_(call.matrix),
+        workspace_(workspace),
+        groups_(groupsOf(matrix_.inputs)),
+        rowBytes_(Format::inputBytes(groups_)),
+        inputs_(workspace.shared.reserve<std::byte>(call.inputRows.size() * rowBytes_)),
+        tiles_(int(call.inputRows.size()), Format::kMaxRows),
+        bands_(tiles_.count, tilesPerBand()) {}
+
+  void run() const {
+    workspace_.pool.forEach(tiles_.count, [this](int tile, int thread) { encode(tile, thread); });
+    workspace_.pool.forEach(bands_.count * matrix_.panels, [this](int task, int thread) { multiply(task, thread); });
+  }
+
+ private:
+  static constexpr size_t kBandBytes = 256 << 10;  // stays in a core's own cache while the panels pass
+  static constexpr int kLeastBandRows = 48;        // pays for reading the panels again
+  static constexpr int kTasksPerThread = 4;
+  static constexpr size_t kPrefetchBytes = 2048;
+
+  int tilesPerBand() const {
+    const int fitting = std::max(int(kBandBytes / rowBytes_), kLeastBandRows) / Format::kMaxRows;
+    const int bandsWanted = divideUp(workspace_.pool.threads() * kTasksPerThread, matrix_.panels);
+    return std::min(fitting, divideUp(tiles_.count, bandsWanted));
+  }
+
+  std::byte* tileInputs(int tile) const { return inputs_ + tiles_.start(tile) * rowBytes_; }
+
+  void encode(int tile, int thread) const {
+    float* values = workspace_.own[thread].reserve<float>(groups_ * kGroup);
+    for (int row = 0; row < tiles_.size(tile); ++row) {
+      normalise(call_.norm, call_.input.row(call_.inputRows[tiles_.start(tile) + row]), matrix_.inputs, values);
+      Format::encode(values, groups_, tileInputs(tile), row, tiles_.size(tile));
+    }
+  }
+
+  void multiply(int task, int thread) const {
+    const int band = task / matrix_.panels, panel = task % matrix_.panels;
+    const std::byte* weights = matrix_.data + panel * matrix_.panelBytes;
+    // One tile just reads ahead. Several would leave memory idle after the first, so they share out the next panel.
+    const int passes = bands_.size(band);
+    Prefetcher prefetcher{passes == 1 ? weights + kPrefetchBytes : panelAfter(task, thread),
+                          Prefetcher::strideFor(passes)};
+    for (int tile = bands_.start(band); tile < bands_.start(band + 1); ++tile) {
+      F32 sums[Format::kMaxRows][kPanelVectors];
+      withRows<Format::kMaxRows>(tiles_.size(tile), [&](auto rows) {
+        Format::template multiply<rows()>(weights, tileInputs(tile), groups_, sums, prefetcher);
+      });
+      finish(sums, call_.outputRows.subspan(tiles_.start(tile), tiles_.size(tile)), panel);
+      prefetcher.next += matrix_.panelBytes / passes;
+    }
+  }
+
+  // The panel that this thread most likely reads next.
+  const std::byte* panelAfter(int task, int thread) const {
+    const ThreadPool& pool = workspace_.pool;
+    if (task + 1 != pool.homeStart(bands_.count * matrix_.panels, thread + 1)) {
+      return matrix_.data + (task + 1) % matrix_.panels * matrix_.panelBytes;
+    }
+    const PackedMatrix& next = call_.nextMatrix;
+    return next.data + pool.homeStart(next.panels, thread) * next.panelBytes;
+  }
+
+  void finish(const F32 (*sums)[kPanelVectors], std::span<const int> rows, int panel) const {
+    const int first = panel * kLanes, second = matrix_.halfOutputs() + first;
+    const int firstCount = matrix_.halfOutputs() - first, secondCount = matrix_.outputs - second;
+    const F32 firstBias = call_.bias ? load(call_.bias + first) : F32{};
+    const F32 secondBias = call_.bias ? load(call_.bias + second) : F32{};
+    const Activation activation = call_.activation;
+    const bool gated = call_.gated, accumulate = call_.accumulate;
+    const Buffer buffer = call_.output;
+    for (size_t row = 0; row < rows.size(); ++row) {
+      float* output = buffer.row(rows[row]);
+      const F32 a = activate(activation, sums[row][0] + firstBias), b = sums[row][1] + secondBias;
+      write(output + first, gated ? a * b : a, firstCount, accumulate);
+      if (!gated) write(output + second, activate(activation, b), secondCount, accumulate);
+    }
+  }
+
+  SLIPSTREAM_INLINE static void write(float* output, F32 values, int count, bool accumulate) {
+    storeUpTo(output, accumulate ? values + loadUpTo(output, count) : values, count);
+  }
+
+  const LinearCall& call_;
+  const PackedMatrix& matrix_;
+  Workspace& workspace_;
+  const int groups_;
+  const size_t rowBytes_;
+  std::byte* const inputs_;
+  const EvenParts tiles_;  // of rows
+  const EvenParts bands_;  // of tiles
+};

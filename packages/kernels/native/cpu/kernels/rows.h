@@ -1,0 +1,77 @@
+// Operations on one row of floats. A row that they write is padded with zeros to whole groups.
+#pragma once
+
+// Consecutive elements along a dot product that every format keeps together.
+constexpr int kGroup = kGroupWeights;
+static_assert(kGroup == kRowPadding && kGroup == kBlockTokens);
+
+// The least magnitude that a scale is taken from, so that a row of zeros divides by something.
+constexpr float kLeastMagnitude = 1e-18f;
+
+constexpr int groupsOf(int count) { return divideUp(count, kGroup); }
+
+SLIPSTREAM_INLINE void zeroPadding(float* row, int count) {
+  for (int i = count; i % kGroup != 0; ++i) row[i] = 0;
+}
+
+void widenRow(StoredType type, const std::byte* stored, int count, float* row) {
+  if (type == StoredType::f32) {
+    memcpy(row, stored, count * sizeof(float));
+  } else if (type == StoredType::bf16) {
+    for (int i = 0; i < count; ++i) row[i] = fromBf16(load<uint16_t>(stored + 2 * i));
+  } else {
+    for (int i = 0; i < count; ++i) row[i] = fromF16(load<uint16_t>(stored + 2 * i));
+  }
+  zeroPadding(row, count);
+}
+
+// These two take whole groups.
+SLIPSTREAM_INLINE float greatestMagnitude(const float* row, int count) {
+  F32 greatest = splat(kLeastMagnitude);
+  for (int i = 0; i < count; i += kLanes) greatest = greater(magnitude(load(row + i)), greatest);
+  return greatestLane(greatest);
+}
+
+SLIPSTREAM_INLINE float sumOfSquares(const float* row, int count) {
+  F32 even{}, odd{};
+  for (int i = 0; i < count; i += 2 * kLanes) {
+    even = multiplyAdd(load(row + i), load(row + i), even);
+    odd = multiplyAdd(load(row + i + kLanes), load(row + i + kLanes), odd);
+  }
+  return sumOfLanes(even + odd);
+}
+
+// Copies `count` floats to `row`, through the norm if there is one.
+void normalise(const std::optional<BoundNorm>& norm, const float* source, int count, float* row) {
+  const int padded = roundUp(count, kGroup);
+  F32 sum{};
+  for (int i = 0; i < padded; i += kLanes) {
+    const F32 values = loadUpTo(source + i, count - i);
+    store(row + i, values);
+    sum += values;
+  }
+  if (!norm) return;
+  if (norm->kind == NormKind::layer) {
+    const float mean = sumOfLanes(sum) / float(count);
+    for (int i = 0; i < count; i += kLanes) store(row + i, load(row + i) - mean);
+    zeroPadding(row, count);
+  }
+  const float scale = 1 / sqrtf(sumOfSquares(row, padded) / float(count) + norm->epsilon);
+  for (int i = 0; i < count; i += kLanes) {
+    store(row + i,
+          multiplyAdd(load(row + i) * scale, load(norm->weight + i), norm->bias ? load(norm->bias + i) : F32{}));
+  }
+  zeroPadding(row, count);
+}
+
+// `turns` holds count / 2 cosines and then as many sines.
+void rotate(float* row, int count, const float* turns) {
+  const int half = count / 2;
+  for (int i = 0; i < half; i += kLanes) {
+    const int left = half - i;
+    const F32 x = loadUpTo(row + i, left), y = loadUpTo(row + half + i, left);
+    const F32 cosine = loadUpTo(turns + i, left), sine = loadUpTo(turns + half + i, left);
+    storeUpTo(row + i, x * cosine - y * sine, left);
+    storeUpTo(row + half + i, y * cosine + x * sine, left);
+  }
+}

@@ -1,0 +1,145 @@
+// The kernels for the instruction set that SLIPSTREAM_TARGET names. The headers of this folder are parts of this file.
+//
+// The linker keeps one copy of an inline function, from any file. So everything that other files also include comes
+// first, to be compiled for the baseline, and only then is the instruction set switched on, inside its own namespace.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <type_traits>
+
+#include "cpu/kernels.h"
+#include "runner/blocks.h"
+#include "runner/floats.h"
+#include "runner/quantize.h"
+#include "runner/tensor_reader.h"
+
+#if defined(SLIPSTREAM_AVX512)
+#include <immintrin.h>
+#define SLIPSTREAM_FEATURES "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
+#define SLIPSTREAM_VECTOR "cpu/kernels/vector_avx512.h"
+#elif defined(SLIPSTREAM_AVX2)
+#include <immintrin.h>
+#define SLIPSTREAM_FEATURES "avx2,fma"
+#define SLIPSTREAM_VECTOR "cpu/kernels/vector_avx2.h"
+#elif defined(SLIPSTREAM_NEON)
+#include <arm_neon.h>
+#define SLIPSTREAM_FEATURES "arch=armv8.2-a+dotprod"
+#define SLIPSTREAM_VECTOR "cpu/kernels/vector_neon.h"
+#else
+#define SLIPSTREAM_VECTOR "cpu/kernels/vector_portable.h"
+#endif
+
+#define SLIPSTREAM_PRAGMA_TEXT(text) _Pragma(#text)
+#define SLIPSTREAM_PRAGMA(text) SLIPSTREAM_PRAGMA_TEXT(text)
+#if defined(SLIPSTREAM_FEATURES) && defined(__clang__)
+SLIPSTREAM_PRAGMA(clang attribute push(__attribute__((target(SLIPSTREAM_FEATURES))), apply_to = function))
+#elif defined(SLIPSTREAM_FEATURES)
+SLIPSTREAM_PRAGMA(GCC push_options)
+SLIPSTREAM_PRAGMA(GCC target(SLIPSTREAM_FEATURES))
+#endif
+
+// Accumulators stay in registers only if everything that touches them is inlined and unrolled.
+#define SLIPSTREAM_INLINE [[gnu::always_inline]] inline
+#define SLIPSTREAM_UNROLL SLIPSTREAM_PRAGMA(GCC unroll 32)
+
+namespace slipstream::cpu::SLIPSTREAM_TARGET {
+namespace {
+
+// Each builds on those before it.
+// clang-format off
+#include SLIPSTREAM_VECTOR
+#include "cpu/kernels/vector_math.h"
+#include "cpu/kernels/rows.h"
+#include "cpu/kernels/tiles.h"
+#include "cpu/kernels/format_int16.h"
+#include "cpu/kernels/format_bytes.h"
+#include "cpu/kernels/format_floats.h"
+#include "cpu/kernels/linear.h"
+#include "cpu/kernels/kv_page.h"
+#include "cpu/kernels/attention_tile.h"
+#include "cpu/kernels/attention.h"
+#include "cpu/kernels/logits.h"
+#include "cpu/kernels/ceilings.h"
+// clang-format on
+
+template <typename Use>
+auto withFormat(Format format, const Use& use) {
+  if (format == Format::int16) return use(Int16Format());
+  if (format == Format::int8) return use(ByteFormat<8>());
+  if (format == Format::int4) return use(ByteFormat<4>());
+  if (format == Format::fp8) return use(FloatFormat<true>());
+  return use(FloatFormat<false>());
+}
+
+class TargetKernels final : public Kernels {
+ public:
+  explicit TargetKernels(ThreadPool& pool) : workspace_{pool, {}, std::vector<Scratch>(pool.threads())} {}
+
+  PackedMatrix layOut(Format format, int outputs, int inputs) const override {
+    const size_t panelBytes = withFormat(format, [&]<typename F>(F) { return F::panelBytes(groupsOf(inputs)); });
+    return {format, outputs, inputs, divideUp(outputs, kPanelOutputs), panelBytes};
+  }
+
+  void pack(const PackedMatrix& matrix, int firstOutput, int count, StoredType type, const void* stored,
+            int thread) override {
+    float* row = workspace_.own[thread].reserve<float>(roundUp(matrix.inputs, kGroup));
+    for (int i = 0; i < count; ++i) {
+      widenRow(type, static_cast<const std::byte*>(stored) + i * storedBytes(type) * matrix.inputs, matrix.inputs, row);
+      const auto place = placeOf(matrix, firstOutput + i);
+      withFormat(matrix.format, [&]<typename F>(F) { F::pack(row, groupsOf(matrix.inputs), place.panel, place.lane); });
+    }
+  }
+
+  void addRow(const PackedMatrix& matrix, int output, float* sum) const override {
+    const auto place = placeOf(matrix, output);
+    withFormat(matrix.format, [&]<typename F>(F) {
+      for (int input = 0; input < matrix.inputs; ++input) sum[input] += F::weight(place.panel, place.lane, input);
+    });
+  }
+
+  void linear(const LinearCall& call) override {
+    if (call.inputRows.empty()) return;
+    withFormat(call.matrix.format, [&]<typename F>(F) { LinearRun<F>(call, workspace_).run(); });
+  }
+
+  size_t kvPageBytes(KvType type, int headSize) const override {
+    return type == KvType::fp8 ? Fp8Page::bytes(headSize) : KvPage::bytes(headSize);
+  }
+
+  void attend(const AttendCall& call) override { attention_.run(call); }
+
+  float logSumExp(std::span<const float> logits) const override { return logOfTotal(logits); }
+
+  int likeliest(std::span<const float> logits, std::span<int32_t> tokens, int thread) override {
+    return listLikeliest(logits, tokens, workspace_.own[thread]);
+  }
+
+  int32_t draw(std::span<float> logits, const Sampling& sampling, int position, int thread) override {
+    return drawToken(logits, sampling, position, workspace_.own[thread]);
+  }
+
+  Ceilings measureCeilings(Format format) override {
+    return {measureBandwidth(workspace_.pool),
+            withFormat(format, [&]<typename F>(F) { return measureArithmetic<F>(workspace_.pool); })};
+  }
+
+ private:
+  Workspace workspace_;
+  Attention attention_{workspace_};
+};
+
+}  // namespace
+
+std::unique_ptr<Kernels> createKernels(ThreadPool& pool) { return std::make_unique<TargetKernels>(pool); }
+
+}  // namespace slipstream::cpu::SLIPSTREAM_TARGET
+
+#if defined(SLIPSTREAM_FEATURES) && defined(__clang__)
+#pragma clang attribute pop
+#elif defined(SLIPSTREAM_FEATURES)
+#pragma GCC pop_options
+#endif

@@ -1,0 +1,59 @@
+// The vector layer of vector_portable.h, for AVX2.
+#pragma once
+
+constexpr int kLanes = 8;
+constexpr int kTileRows = 6;
+constexpr int kByteTileRows = 4;
+
+#include "cpu/kernels/vector_types.h"
+
+SLIPSTREAM_INLINE F32 multiplyAdd(F32 a, F32 b, F32 sum) { return _mm256_fmadd_ps(a, b, sum); }
+SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return I32(_mm256_cvtps_epi32(value)); }
+SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) { return _mm256_movemask_ps(F32(value >= limit)); }
+
+SLIPSTREAM_INLINE Words toWords(I32 value) {
+  return Words(_mm_packs_epi32(_mm256_castsi256_si128(__m256i(value)), _mm256_extracti128_si256(__m256i(value), 1)));
+}
+
+SLIPSTREAM_INLINE Bytes toBytes(I32 value) {
+  const __m128i words = __m128i(toWords(value));
+  return Bytes(_mm_cvtsi128_si64(_mm_packs_epi16(words, words)));
+}
+
+SLIPSTREAM_INLINE I32 toHighHalves(Words value) { return I32(_mm256_cvtepu16_epi32(__m128i(value))) << 16; }
+
+// Stops the compiler from regrouping a chain of integer additions into a tree that does not fit in registers.
+SLIPSTREAM_INLINE I32 pinned(I32 sum) {
+  asm("" : "+x"(sum));
+  return sum;
+}
+
+SLIPSTREAM_INLINE I32 dotWords(I32 sum, I32 a, I32 b) {
+  return pinned(sum + I32(_mm256_madd_epi16(__m256i(a), __m256i(b))));
+}
+
+template <int kBits>
+struct ByteDot;
+
+// Offset weights would saturate the 16-bit products, so each weight gives its sign to the input instead.
+template <>
+struct ByteDot<8> {
+  static constexpr int kOffset = 0;
+  SLIPSTREAM_INLINE static int32_t start(int32_t correction) { return correction; }
+  SLIPSTREAM_INLINE static I32 add(I32 sum, I32 weights, I32 inputs) {
+    const __m256i signedInputs = _mm256_sign_epi8(__m256i(inputs), __m256i(weights));
+    return dotWords(sum, I32(_mm256_maddubs_epi16(_mm256_abs_epi8(__m256i(weights)), signedInputs)), I32(I16{} + 1));
+  }
+  SLIPSTREAM_INLINE static I32 finish(I32 sum) { return sum; }
+};
+
+// A group's sum fits in the two words of a lane, the correction included, and is widened only at its end.
+template <>
+struct ByteDot<4> {
+  static constexpr int kOffset = 8;
+  SLIPSTREAM_INLINE static int32_t start(int32_t correction) { return correction & 0xffff; }
+  SLIPSTREAM_INLINE static I32 add(I32 sum, I32 weights, I32 inputs) {
+    return pinned(I32(_mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(weights), __m256i(inputs)))));
+  }
+  SLIPSTREAM_INLINE static I32 finish(I32 sum) { return I32(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
+};

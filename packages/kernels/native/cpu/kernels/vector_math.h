@@ -1,0 +1,98 @@
+// Memory access, reductions and elementary functions over the vector layer.
+#pragma once
+
+constexpr float kLog2E = 1.44269504f;
+
+template <typename T = F32>
+SLIPSTREAM_INLINE T load(const void* source) {
+  T value;
+  memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <typename T>
+SLIPSTREAM_INLINE void store(void* destination, T value) {
+  memcpy(destination, &value, sizeof value);
+}
+
+// These two touch only the first `count` floats, which may be more than a vector or fewer than none.
+SLIPSTREAM_INLINE F32 loadUpTo(const float* source, int count) {
+  if (count >= kLanes) [[likely]] {
+    return load(source);
+  }
+  float values[kLanes] = {};
+  for (int i = 0; i < count; ++i) values[i] = source[i];
+  return load(values);
+}
+
+SLIPSTREAM_INLINE void storeUpTo(float* destination, F32 value, int count) {
+  if (count >= kLanes) [[likely]] {
+    return store(destination, value);
+  }
+  float values[kLanes];
+  store(values, value);
+  for (int i = 0; i < count; ++i) destination[i] = values[i];
+}
+
+SLIPSTREAM_INLINE F32 splat(float value) { return value - F32{}; }
+SLIPSTREAM_INLINE I32 splat(int32_t value) { return value - I32{}; }
+SLIPSTREAM_INLINE F32 toFloats(I32 value) { return __builtin_convertvector(value, F32); }
+SLIPSTREAM_INLINE F32 magnitude(F32 value) { return F32(I32(value) & 0x7fffffff); }
+// `b` if either is NaN.
+SLIPSTREAM_INLINE F32 greater(F32 a, F32 b) { return a > b ? a : b; }
+
+SLIPSTREAM_INLINE I32 laneIndexes() {
+  static constexpr int32_t kIndexes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<I32>(kIndexes);
+}
+
+template <int kDistance, typename Vector, size_t... kLane>
+SLIPSTREAM_INLINE Vector swapLanes(Vector value, std::index_sequence<kLane...>) {
+  return __builtin_shufflevector(value, value, (kLane ^ kDistance)...);
+}
+
+template <typename Vector, int kDistance = kLanes / 2>
+SLIPSTREAM_INLINE auto sumOfLanes(Vector value) {
+  value += swapLanes<kDistance>(value, std::make_index_sequence<kLanes>());
+  if constexpr (kDistance == 1) {
+    return value[0];
+  } else {
+    return sumOfLanes<Vector, kDistance / 2>(value);
+  }
+}
+
+template <int kDistance = kLanes / 2>
+SLIPSTREAM_INLINE float greatestLane(F32 value) {
+  value = greater(value, swapLanes<kDistance>(value, std::make_index_sequence<kLanes>()));
+  if constexpr (kDistance == 1) {
+    return value[0];
+  } else {
+    return greatestLane<kDistance / 2>(value);
+  }
+}
+
+// 2^x for x up to 127, within 3 parts in 10^7. It is exactly 1 at 0, exactly 0 from -127 down, and NaN for NaN.
+SLIPSTREAM_INLINE F32 powerOfTwo(F32 x) {
+  constexpr float kRounder = 0x1.8p23f + 127;  // adding it leaves the biased exponent in the low bits
+  x = greater(splat(-127.f), x);
+  const F32 rounded = x + kRounder;
+  const F32 fraction = x - (rounded - kRounder);
+  F32 power = multiplyAdd(splat(1.3264727e-3f), fraction, splat(9.6715129e-3f));
+  power = multiplyAdd(power, fraction, splat(5.5507337e-2f));
+  power = multiplyAdd(power, fraction, splat(2.4022242e-1f));
+  power = multiplyAdd(power, fraction, splat(6.9314698e-1f));
+  return multiplyAdd(power, fraction, splat(1.f)) * F32(U32(rounded) << 23);
+}
+
+// x × sigmoid(gate)
+SLIPSTREAM_INLINE F32 timesSigmoid(F32 x, F32 gate) {
+  return x / (1.f + powerOfTwo(greater(splat(-88.f), gate) * -kLog2E));
+}
+
+SLIPSTREAM_INLINE F32 activate(Activation activation, F32 x) {
+  constexpr float kGeluScale = 1.59576912f;  // 2 √(2 / π), since (1 + tanh y) / 2 = sigmoid 2y
+  if (activation == Activation::none) return x;
+  if (activation == Activation::relu) return greater(F32{}, x);
+  if (activation == Activation::silu) return timesSigmoid(x, x);
+  return timesSigmoid(x, x * multiplyAdd(x * x, splat(0.044715f * kGeluScale), splat(kGeluScale)));
+}

@@ -1,0 +1,56 @@
+// Large allocations, straight from the operating system.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace slipstream::cpu {
+
+constexpr size_t kCacheLineBytes = 64;
+
+template <typename T>
+constexpr T divideUp(T value, T unit) {
+  return (value + unit - 1) / unit;
+}
+
+template <typename T>
+constexpr T roundUp(T value, T unit) {
+  return divideUp(value, unit) * unit;
+}
+
+// Zeroed memory that becomes resident only as it is touched, in huge pages where it spans any.
+class Pages {
+ public:
+  Pages() = default;
+  explicit Pages(size_t bytes);
+  Pages(Pages&& other) noexcept { *this = std::move(other); }
+  Pages& operator=(Pages&& other) noexcept;
+  ~Pages();
+
+  template <typename T = std::byte>
+  T* data() const {
+    return static_cast<T*>(data_);
+  }
+  size_t size() const { return size_; }
+
+ private:
+  void* mapping_ = nullptr;
+  size_t mappedBytes_ = 0;
+  void* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// Working memory that grows to its largest use. Its contents do not outlast the next `reserve`.
+class Scratch {
+ public:
+  template <typename T>
+  T* reserve(size_t count) {
+    if (count * sizeof(T) > pages_.size()) pages_ = Pages(2 * count * sizeof(T));
+    return pages_.data<T>();
+  }
+
+ private:
+  Pages pages_;
+};
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,95 @@
+#include "cpu/sampler.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace slipstream::cpu {
+
+// Enough rows that the product is bound by arithmetic, and reading the matrix again for the next batch costs little.
+constexpr int kBatchOutputs = 36;
+
+Sampler::Sampler(const Sample& operation, const Weights& weights, int maxSlots, Kernels& kernels, ThreadPool& pool)
+    : operation_(operation),
+      weights_(weights),
+      kernels_(kernels),
+      pool_(pool),
+      // The extra padding keeps the rows of a power-of-two vocabulary out of each other's cache sets.
+      stride_(roundUp(weights.matrices()[operation.matrix].outputs, kRowPadding) + kRowPadding),
+      batchRows_(kBatchOutputs),
+      logits_(kBatchOutputs * stride_ * sizeof(float)),
+      copies_(pool.threads()),
+      slots_(maxSlots) {
+  std::iota(batchRows_.begin(), batchRows_.end(), 0);
+}
+
+void Sampler::run(Step& step, std::span<const int32_t> tokens, Buffer input, std::span<const int> outputRows,
+                  const PackedMatrix& nextMatrix) {
+  listOutputs(step.plan, tokens);
+  const Buffer logits{logits_.data<float>(), stride_};
+  const int total = int(outputs_.size());
+  for (int first = 0, count; first < total; first += count) {
+    count = divideUp(total - first, divideUp(total - first, kBatchOutputs));
+    kernels_.linear({.matrix = weights_.matrices()[operation_.matrix],
+                     .norm = weights_.bind(operation_.norm),
+                     .input = input,
+                     .inputRows = outputRows.subspan(first, count),
+                     .output = logits,
+                     .outputRows = std::span(batchRows_).first(count),
+                     .nextMatrix = nextMatrix});
+    pool_.forEach(count, [&](int row, int thread) { choose(first + row, logits.row(row), step.result, thread); });
+  }
+  commit(step.result);
+}
+
+void Sampler::listOutputs(const Plan& plan, std::span<const int32_t> tokens) {
+  outputs_.clear();
+  for (const Span& span : plan.spans) {
+    int drafts = 0;
+    for (int i = 0; i < span.outputCount; ++i) {
+      const int inputs = span.tokenCount - span.outputCount + i + 1;
+      const int32_t target = plan.targets[span.firstOutput + i];
+      outputs_.push_back(
+          {&slots_[span.slot], span.start + inputs, target, tokens.subspan(span.firstRow + inputs - drafts, drafts)});
+      if (target == kSample) ++drafts;
+    }
+  }
+}
+
+void Sampler::choose(int index, float* row, StepResult& result, int thread) {
+  const Output& output = outputs_[index];
+  const Sampling& sampling = output.slot->sampling();
+  const bool reports = sampling.topLogprobs != kNoLogprobs;
+  const std::span logits(row, roundUp(operation_.vocabularySize, kRowPadding));
+  std::ranges::fill(logits.subspan(operation_.vocabularySize), -INFINITY);
+
+  int32_t token = output.target;
+  if (token == kSample) {
+    // Log-probabilities are the model's own, so drawing must then work on a copy.
+    const std::span adjusted(reports ? copies_[thread].reserve<float>(logits.size()) : row, logits.size());
+    if (reports) std::ranges::copy(logits, adjusted.begin());
+    output.slot->adjust(adjusted.data(), output.position, output.drafts);
+    token = kernels_.draw(adjusted, sampling, output.position, thread);
+  }
+  result.tokens[index] = token;
+  if (!reports || token == kNoToken) return;
+
+  const float normaliser = kernels_.logSumExp(logits);
+  result.logprobs[index] = logits[token] - normaliser;
+  const size_t top = size_t(index) * result.topStride;
+  const int found = kernels_.likeliest(logits, std::span(result.topTokens).subspan(top, sampling.topLogprobs), thread);
+  for (int i = 0; i < sampling.topLogprobs; ++i) {
+    result.topLogprobs[top + i] = i < found ? logits[result.topTokens[top + i]] - normaliser : -INFINITY;
+  }
+}
+
+// A slot keeps a sampled output if every draft before it was the token sampled in its place.
+void Sampler::commit(const StepResult& result) {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const Output& output = outputs_[index];
+    if (output.target != kSample || result.tokens[index] == kNoToken) continue;
+    const auto sampled = std::span(result.tokens).subspan(index - output.drafts.size(), output.drafts.size());
+    if (std::ranges::equal(output.drafts, sampled)) output.slot->accept(result.tokens[index]);
+  }
+}
+
+}  // namespace slipstream::cpu

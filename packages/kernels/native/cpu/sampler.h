@@ -1,0 +1,48 @@
+// The last operation of a step: from output rows to tokens and log-probabilities.
+#pragma once
+
+#include <vector>
+
+#include "cpu/kernels.h"
+#include "cpu/slot.h"
+#include "cpu/weights.h"
+
+namespace slipstream::cpu {
+
+class Sampler {
+ public:
+  Sampler(const Sample& operation, const Weights& weights, int maxSlots, Kernels& kernels, ThreadPool& pool);
+
+  size_t scratchBytes() const { return logits_.size(); }
+  void admit(const Admission& admission) { slots_[admission.slot] = Slot(admission); }
+  int32_t lastSampled(int slot) const { return slots_[slot].lastSampled(); }
+  // `tokens` and `outputRows` are the step's, by row and by output.
+  void run(Step& step, std::span<const int32_t> tokens, Buffer input, std::span<const int> outputRows,
+           const PackedMatrix& nextMatrix);
+
+ private:
+  struct Output {
+    Slot* slot;
+    int position;
+    int32_t target;
+    std::span<const int32_t> drafts;  // the inputs since its span's first sampled output
+  };
+
+  void listOutputs(const Plan& plan, std::span<const int32_t> tokens);
+  void choose(int index, float* row, StepResult& result, int thread);
+  void commit(const StepResult& result);
+
+  const Sample& operation_;
+  const Weights& weights_;
+  Kernels& kernels_;
+  ThreadPool& pool_;
+  size_t stride_;
+  // Logits are made for a batch of outputs at a time, so that their memory does not grow with the step.
+  std::vector<int> batchRows_;
+  Pages logits_;
+  std::vector<Scratch> copies_;
+  std::vector<Slot> slots_;
+  std::vector<Output> outputs_;
+};
+
+}  // namespace slipstream::cpu
