@@ -37,7 +37,7 @@ export interface Generation {
 /** Callbacks, not an async iterable: a promise for every token would be much of the harness's own cost. */
 export interface StreamListener {
   /** A chunk of output. `tokens` is at least 1, or undefined where the server does not say. */
-  onChunk(tokens: number | undefined): void;
+  onChunk(tokens: number | undefined, arrivedMs: number): void;
   /** Never called before `stream` has returned. Only the first call counts. */
   onEnd(ending: Ending): void;
 }

@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import { credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import {
   FinishReason,
@@ -41,7 +42,7 @@ export function grpcClient(url: URL, apiKey: string | undefined): Client {
       let usage: Usage | undefined;
       call.on("data", (message: GenerateStreamResponse) => {
         const [choice] = message.choices;
-        if (choice?.tokenIds.length) listener.onChunk(choice.tokenIds.length);
+        if (choice?.tokenIds.length) listener.onChunk(choice.tokenIds.length, performance.now());
         if (choice) state = choice.finishReason === FinishReason.FINISH_REASON_UNSPECIFIED ? "streaming" : "finished";
         if (message.usage) usage = { ...message.usage, outputTokens: message.usage.completionTokens };
       });

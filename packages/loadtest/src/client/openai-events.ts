@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { failed, NO_FINISH_REASON, type StreamListener, type Usage } from "./client.ts";
+import type { StampedConnection } from "./stamped-connection.ts";
 
 const MAX_EVENT_CHARACTERS = 16 * 2 ** 20;
 const FAILED_FINISH_REASONS: readonly unknown[] = ["abort", "error"];
@@ -24,7 +25,7 @@ interface Choice {
 }
 
 /** Follows the server-sent events of one completion or chat completion. */
-export function readEvents(body: Readable, listener: StreamListener): void {
+export function readEvents(body: Readable, connection: StampedConnection, listener: StreamListener): void {
   let finished = false;
   let usage: Usage | undefined;
   const end = (): void => listener.onEnd(finished ? { usage } : NO_FINISH_REASON);
@@ -38,7 +39,7 @@ export function readEvents(body: Readable, listener: StreamListener): void {
     if (chunk.usage) usage = readUsage(chunk.usage) ?? usage;
     if (!choice) return;
     const tokens = countTokens(choice);
-    if (tokens !== 0) listener.onChunk(tokens);
+    if (tokens !== 0) listener.onChunk(tokens, connection.arrivedMs);
     if (choice.finish_reason) finished = true;
   }
 
@@ -54,6 +55,7 @@ export function readEvents(body: Readable, listener: StreamListener): void {
 
   const parser = createParser({ onEvent, maxBufferSize: MAX_EVENT_CHARACTERS });
   body.on("end", end).on("data", (text: string) => {
+    connection.batching = true;
     try {
       parser.feed(text);
     } catch {

@@ -1,9 +1,9 @@
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
-import https from "node:https";
 import { json } from "node:stream/consumers";
 import { z } from "zod";
 import { type Client, type Failure, failed, type Generation, type StreamListener } from "./client.ts";
 import { errorMessage, readEvents } from "./openai-events.ts";
+import { StampedConnection } from "./stamped-connection.ts";
 
 const MAX_ERROR_BODY_CHARACTERS = 16_384;
 const modelList = z.object({ data: z.array(z.object({ id: z.string() })) });
@@ -14,19 +14,21 @@ export function openAiClient(
   apiKey: string | undefined,
   extraBody: Readonly<Record<string, unknown>>,
 ): Client {
-  const transport = url.protocol === "https:" ? https : http;
+  const path = url.pathname.replace(/\/+$/, "").replace(/\/(chat\/)?completions$/, "") || "/v1";
+  const headers = {
+    host: url.host,
+    "content-type": "application/json",
+    ...(apiKey ? { authorization: `Bearer ${apiKey}` } : {}),
+  };
   // Some servers close a connection after a stream although they announced otherwise. A request that reused it would
   // fail through no fault of the load, and a retry would hide real resets, so each request has its own.
-  const agent = new transport.Agent({ keepAlive: false, noDelay: true });
-  const path = url.pathname.replace(/\/+$/, "").replace(/\/(chat\/)?completions$/, "") || "/v1";
-  const headers = { "content-type": "application/json", ...(apiKey ? { authorization: `Bearer ${apiKey}` } : {}) };
-  const open = (method: string, route: string, signal?: AbortSignal): ClientRequest =>
-    transport.request(`${url.origin}${path}/${route}`, { method, agent, headers, signal });
+  const open = (method: string, route: string, connection: StampedConnection, signal?: AbortSignal): ClientRequest =>
+    http.request({ method, path: `${path}/${route}`, headers, signal, createConnection: () => connection });
 
   return {
     async listModels(signal) {
       const body = new Promise((resolve, reject) => {
-        open("GET", "models", signal)
+        open("GET", "models", new StampedConnection(url), signal)
           .on("response", (response) => resolve(json(response)))
           .on("error", reject)
           .end();
@@ -34,11 +36,12 @@ export function openAiClient(
       return modelList.safeParse(await body.catch(() => undefined)).data?.data.map(({ id }) => id) ?? [];
     },
     stream(generation, listener) {
-      const request = open("POST", generation.prompt.kind === "chat" ? "chat/completions" : "completions");
+      const connection = new StampedConnection(url);
+      const request = open("POST", generation.prompt.kind === "chat" ? "chat/completions" : "completions", connection);
       let answered = false;
       request.on("response", (response) => {
         answered = true;
-        readResponse(response, listener);
+        readResponse(response, connection, listener);
       });
       request.on("error", (error: NodeJS.ErrnoException) => {
         listener.onEnd(failed(answered ? "truncated" : "connection", error.message || String(error.code)));
@@ -46,7 +49,7 @@ export function openAiClient(
       request.end(requestBody(generation, extraBody));
       return () => request.destroy();
     },
-    close: () => agent.destroy(),
+    close() {},
   };
 }
 
@@ -70,13 +73,13 @@ function requestBody(generation: Generation, extraBody: Readonly<Record<string, 
   return JSON.stringify(Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== null)));
 }
 
-function readResponse(response: IncomingMessage, listener: StreamListener): void {
+function readResponse(response: IncomingMessage, connection: StampedConnection, listener: StreamListener): void {
   response.setEncoding("utf8");
   response.on("error", () => listener.onEnd(failed("truncated", "the connection closed in mid-stream")));
   const { statusCode = 0, headers } = response;
   const contentType = headers["content-type"] ?? "no content type";
   if (statusCode !== 200) readRefusal(response, statusCode, listener);
-  else if (contentType.includes("text/event-stream")) readEvents(response, listener);
+  else if (contentType.includes("text/event-stream")) readEvents(response, connection, listener);
   else listener.onEnd(failed("malformed", `expected an event stream, got ${contentType}`));
 }
 

@@ -117,8 +117,8 @@ class Pass {
         else this.#tally.addReply(outcome, sharedTokens);
         resolve();
       };
-      const onChunk = (tokens: number | undefined): void => {
-        timer.addChunk(tokens, performance.now());
+      const onChunk = (tokens: number | undefined, arrivedMs: number): void => {
+        timer.addChunk(tokens, arrivedMs);
         this.#tokensSeen += tokens ?? 1;
         if (timer.tokensSeen > MAX_CHUNKS_PER_TOKEN * maxTokens) onEnd({ failure: overrun(maxTokens) });
       };

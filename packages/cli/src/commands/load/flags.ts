@@ -111,7 +111,7 @@ function trafficOptions(): Option[] {
       .conflicts(sizes),
     new Option("--rounds <n>", "rounds at each load (default: 1, or 3 to compare servers)").argParser(integer(1, 1000)),
     new Option("--warmup <n>", "requests sent first and not measured").argParser(integer(0, MAX_CLIENTS)).default(1),
-    new Option("--timeout <seconds>", "the longest wait for a token").argParser(decimal(0.1)).default(120),
+    new Option("--timeout <seconds>", "the longest wait for a token").argParser(decimal(0.5)).default(120),
   ];
 }
 
