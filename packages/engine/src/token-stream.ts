@@ -1,5 +1,4 @@
-import { setMaxListeners } from "node:events";
-import { SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
+import { abortError, type SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
 import { Sequence } from "./scheduler/sequence.ts";
 
 /** A sequence whose reader falls this far behind gives up its slot and blocks, and resumes when it is read. */
@@ -79,8 +78,6 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
       return;
     }
     this.#state = "open";
-    // The choices of one request share a signal, and there may be more of them than Node expects.
-    setMaxListeners(0, this.#signal);
     this.#signal.addEventListener("abort", this.#onAbort);
   }
 
@@ -132,9 +129,4 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
     }
     return { done: false, value: chunk };
   }
-}
-
-function abortError({ reason }: AbortSignal): SlipstreamError {
-  if (reason instanceof SlipstreamError) return reason;
-  return new SlipstreamError("cancelled", "the request was cancelled", { cause: reason });
 }

@@ -11,6 +11,8 @@ const LEAST_WEIGHT = 0.01;
 const REFIT_STEPS = 16;
 /** A prediction this far off is not left until the next regular fit. */
 const REFIT_ERROR = 0.1;
+const EXTENTS = ["tokens", "pairs"] as const;
+const LEAST_GROWTH = 1.2;
 /** Below the clock's resolution. */
 const LEAST_MS = 1e-3;
 
@@ -37,17 +39,23 @@ export class CostModel {
   #coefficients = [0, 0, 0, 0, 0];
   #steps = 0;
   #nextFitStep = 0;
-  #mostTokens = 0;
-  #mostPairs = 0;
+  readonly #largest = { tokens: { amount: 0, ms: LEAST_MS }, pairs: { amount: 0, ms: LEAST_MS } };
 
   predictMs(work: Work): number {
     if (this.#steps >= this.#nextFitStep) this.#fit();
     return dot(this.#coefficients, featuresOf(work));
   }
 
-  /** Whether the work is at most twice the largest that has been timed. Past that, a prediction is a guess. */
-  covers(work: Work): boolean {
-    return work.tokens <= 2 * this.#mostTokens && work.pairs <= 2 * this.#mostPairs;
+  /**
+   * Past the largest step that has been timed, the fit is a guess. But n times that step takes at most n times as
+   * long, so it may be exceeded by as much as its time leaves room for, and always by a little.
+   */
+  fitsIn(work: Work, limitMs: number): boolean {
+    const withinReach = EXTENTS.every((extent) => {
+      const { amount, ms } = this.#largest[extent];
+      return work[extent] <= amount * Math.max(LEAST_GROWTH, limitMs / ms);
+    });
+    return withinReach && this.predictMs(work) <= limitMs;
   }
 
   observe(work: Work, busyMs: number): void {
@@ -58,21 +66,26 @@ export class CostModel {
 
     const predictedMs = dot(this.#coefficients, features);
     const ms = Math.max(LEAST_MS, Math.min(busyMs, OUTLIER_RATIO * Math.max(kind.ms, predictedMs)));
-    kind.count = Math.min(kind.count + 1, REMEMBERED_STEPS);
+    kind.count = Math.min(this.#weightOf(kind) + 1, REMEMBERED_STEPS);
     kind.ms += (ms - kind.ms) / kind.count;
     kind.features = kind.features.map((mean, index) => mean + ((features[index] as number) - mean) / kind.count);
     kind.lastStep = ++this.#steps;
 
-    this.#mostTokens = Math.max(this.#mostTokens, work.tokens);
-    this.#mostPairs = Math.max(this.#mostPairs, work.pairs);
+    for (const extent of EXTENTS) {
+      if (work[extent] >= this.#largest[extent].amount) this.#largest[extent] = { amount: work[extent], ms };
+    }
     if (Math.abs(ms - predictedMs) > REFIT_ERROR * ms) this.#nextFitStep = this.#steps;
   }
 
+  #weightOf({ count, lastStep }: StepKind): number {
+    return count * Math.max(LEAST_WEIGHT, 1 / (1 + (this.#steps - lastStep) / HALF_WEIGHT_STEPS));
+  }
+
   #fit(): void {
-    const samples = [...this.#kinds.values()].map(({ features, ms, count, lastStep }) => ({
-      features,
-      value: ms,
-      weight: count * Math.max(LEAST_WEIGHT, 1 / (1 + (this.#steps - lastStep) / HALF_WEIGHT_STEPS)),
+    const samples = [...this.#kinds.values()].map((kind) => ({
+      features: kind.features,
+      value: kind.ms,
+      weight: this.#weightOf(kind),
     }));
     this.#coefficients = fitNonNegative(samples, this.#coefficients);
     this.#nextFitStep = this.#steps + REFIT_STEPS;

@@ -3,7 +3,7 @@ import type { Work } from "./work.ts";
 
 /** Steps aim at this share of the target, less the worst recent overrun, so that noise seldom takes one past it. */
 const AIM = 0.85;
-const OVERRUN_DECAY = 0.97;
+const OVERRUN_DECAY = 0.95;
 const MAX_OVERRUN_SHARE = 0.35;
 /** Prompts get at least this share of the target, and this many tokens, however much the decodes take. */
 const LEAST_PROMPT_SHARE = 0.1;
@@ -47,8 +47,7 @@ export class Pacer {
   chunkTokens(work: Work, pace: Pace, { start, maxTokens, scored }: Chunk): number {
     const fits = (tokens: number): boolean => {
       const total = work.copy().addSpan(start, tokens, scored ? tokens : 1);
-      if (total.tokens <= pace.leastTokens) return true;
-      return this.#costs.covers(total) && this.#costs.predictMs(total) <= pace.limitMs;
+      return total.tokens <= pace.leastTokens || this.#costs.fitsIn(total, pace.limitMs);
     };
     if (fits(maxTokens)) return maxTokens;
     let [fitting, tooMany] = [0, maxTokens];

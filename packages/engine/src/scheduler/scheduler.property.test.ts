@@ -1,0 +1,111 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { blocksFor } from "@slipstream/protocol";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { GREEDY, joinChunks, requestOf, tokensOf } from "../testing/requests.ts";
+import { toyAnswer } from "../testing/token-runner.ts";
+import { toyEngine } from "../testing/toy-engine.ts";
+
+const between = (min, max) => fc.integer({ min, max });
+const maybe = (arbitrary, freq = 2) => fc.option(arbitrary, { nil: undefined, freq });
+const rarely = (arbitrary) => fc.oneof({ arbitrary: fc.constant(undefined), weight: 4 }, { arbitrary, weight: 1 });
+
+const clients = fc.record({
+  arrivalTurn: between(0, 60),
+  family: between(0, 2),
+  sharedTokens: fc.oneof(between(0, 140), fc.constantFrom(31, 32, 33, 64, 96)),
+  ownSeed: between(3, 5),
+  ownTokens: fc.oneof(fc.constant(0), between(1, 50)),
+  maxTokens: fc.oneof(between(0, 3), between(0, 120), between(80, 120)),
+  minTokens: between(0, 40),
+  stopTokens: fc.oneof(fc.constant([]), fc.uniqueArray(between(0, 199), { maxLength: 6 })),
+  seed: between(0, 1),
+  penalised: fc.boolean(),
+  topLogprobs: maybe(between(0, 3)),
+  scorePrompt: rarely(fc.constant(true)),
+  resumeAfter: rarely(between(1, 60)),
+  cancelTurn: rarely(between(0, 40)),
+  turnsBetweenReads: rarely(between(1, 9)),
+});
+
+const engines = fc.record({
+  windows: fc.constantFrom([Infinity], [32], [1], [45], [Infinity, 32], [20, 70, Infinity]),
+  spareBlocks: fc.oneof(between(0, 4), between(0, 40)),
+  retainedBlocks: maybe(between(0, 4)),
+  maxSlots: between(1, 8),
+  maxStepTokens: fc.oneof(between(1, 10), between(1, 200)),
+  maxStepOutputs: maybe(between(1, 20)),
+  targetStepMs: fc.constantFrom(1, 5, 1000),
+  expectedOutputTokens: fc.constantFrom(0, 0, 0, 1024),
+});
+
+function requestFor(client) {
+  const prompt = [...tokensOf(client.family, client.sharedTokens), ...tokensOf(client.ownSeed, client.ownTokens)];
+  return requestOf(prompt.length > 0 ? prompt : [0], {
+    maxTokens: client.maxTokens,
+    minTokens: Math.min(client.minTokens, client.maxTokens),
+    stopTokens: client.stopTokens,
+    sampling: { ...GREEDY, seed: BigInt(client.seed), repetitionPenalty: client.penalised ? 1.1 : 1 },
+    topLogprobs: client.topLogprobs,
+    scorePrompt: client.scorePrompt ?? false,
+  });
+}
+
+async function turns(count = 0) {
+  for (let turn = 0; turn < count; turn++) await nextTurn();
+}
+
+async function checkClient(engine, windows, client) {
+  const request = requestFor(client);
+  const whole = toyAnswer(request, windows);
+  const generated = Int32Array.from(whole.tokens.slice(0, client.resumeAfter ?? 0));
+  const expected = {
+    ...whole,
+    tokens: whole.tokens.slice(generated.length),
+    logprobs: whole.logprobs.slice(generated.length),
+  };
+  const abort = new AbortController();
+  const chunks = [];
+
+  await turns(client.arrivalTurn);
+  if (client.cancelTurn !== undefined) turns(client.cancelTurn).then(() => abort.abort());
+  try {
+    for await (const chunk of engine.generate({ ...request, generated }, abort.signal)) {
+      expect(chunk.position).toBe(generated.length + joinChunks(chunks).answer.tokens.length);
+      expect(chunk.start !== undefined).toBe(chunks.length === 0);
+      chunks.push(chunk);
+      await turns(client.turnsBetweenReads);
+    }
+  } catch (error) {
+    if (!abort.signal.aborted || error.code !== "cancelled") throw error;
+    const { tokens } = joinChunks(chunks).answer;
+    expect(tokens).toEqual(expected.tokens.slice(0, tokens.length));
+    return 0;
+  }
+  const { answer, cachedTokens } = joinChunks(chunks);
+  expect(answer).toEqual(expected);
+  return cachedTokens;
+}
+
+test("under any limits and any traffic, each request gets its own answer and no block leaks", async () => {
+  const seen = { preemptions: 0, cachedTokens: 0 };
+  const property = fc.asyncProperty(
+    engines,
+    fc.array(clients, { minLength: 1, maxLength: 12 }),
+    async (options, traffic) => {
+      const longest = Math.max(...traffic.map((client) => requestFor(client).prompt.length + client.maxTokens));
+      const { engine, runner } = toyEngine({ ...options, blocks: blocksFor(longest) + options.spareBlocks });
+      const hits = await Promise.all(traffic.map((client) => checkClient(engine, options.windows, client)));
+      engine.audit();
+      for (const spans of runner.steps) {
+        expect(spans.flatMap((span) => span.tokens).length).toBeLessThanOrEqual(options.maxStepTokens);
+        expect(spans.flatMap((span) => span.targets).length).toBeLessThanOrEqual(options.maxStepOutputs ?? 64);
+      }
+      seen.preemptions += engine.load().preemptions;
+      seen.cachedTokens += hits.reduce((sum, tokens) => sum + tokens);
+    },
+  );
+  await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 300) });
+  expect(seen.preemptions).toBeGreaterThan(30);
+  expect(seen.cachedTokens).toBeGreaterThan(3000);
+});

@@ -1,0 +1,56 @@
+import type { Sampling, TokenChunk, TokenRequest, TokenService } from "@slipstream/protocol";
+
+export const GREEDY: Sampling = {
+  temperature: 0,
+  topK: 0,
+  topP: 1,
+  minP: 0,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  logitBias: [],
+  seed: 0n,
+  choice: 0,
+};
+
+/** Ids below 199. For one seed, a shorter run is a prefix of a longer one. */
+export function tokensOf(seed: number, count: number): number[] {
+  let state = seed + 1;
+  return Array.from({ length: count }, () => {
+    state = (state * 48_271) % (2 ** 31 - 1);
+    return state % 199;
+  });
+}
+
+export function requestOf(prompt: readonly number[], changes: Partial<TokenRequest> = {}): TokenRequest {
+  return {
+    id: "request",
+    model: "model",
+    cacheSalt: "",
+    prompt: Int32Array.from(prompt),
+    generated: new Int32Array(0),
+    maxTokens: 8,
+    minTokens: 0,
+    stopTokens: [],
+    sampling: GREEDY,
+    scorePrompt: false,
+    ...changes,
+  };
+}
+
+/** `answer` is the part that must depend on the request alone. */
+export function joinChunks(chunks: readonly TokenChunk[]) {
+  const answer = {
+    tokens: chunks.flatMap((chunk) => chunk.tokens),
+    logprobs: chunks.flatMap((chunk) => chunk.logprobs ?? []),
+    promptLogprobs: chunks[0]?.start?.promptLogprobs,
+    finish: chunks.at(-1)?.finish,
+  };
+  return { answer, cachedTokens: chunks[0]?.start?.cachedTokens, chunks };
+}
+
+export async function complete(service: TokenService, request: TokenRequest, signal = new AbortController().signal) {
+  const chunks: TokenChunk[] = [];
+  for await (const chunk of service.generate(request, signal)) chunks.push(chunk);
+  return joinChunks(chunks);
+}

@@ -1,0 +1,213 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import {
+  type Admission,
+  LAST_SAMPLED,
+  type Plan,
+  type Runner,
+  type RunnerInfo,
+  SAMPLE,
+  SPAN_FIELDS,
+  type StepResult,
+} from "@slipstream/kernels";
+import { BLOCK_TOKENS, blocksFor, firstLiveBlock, type TokenLogprobs, type TokenRequest } from "@slipstream/protocol";
+
+export const TOY_VOCABULARY = 200;
+
+function mix(state: number, value: number): number {
+  const product = Math.imul(state ^ value, 0x9e3779b1);
+  return (product ^ (product >>> 15)) + 1;
+}
+
+/** The toy model's one layer: the token, mixed with the cells of the earlier positions in its window. */
+function toyCell(token: number, position: number, windowTokens: number, cellAt: (position: number) => number): number {
+  let cell = mix(token, position);
+  for (let earlier = Math.max(0, position - windowTokens + 1); earlier < position; earlier++) {
+    cell = mix(cell, cellAt(earlier));
+  }
+  return cell | 0;
+}
+
+/** What the sampler keeps for a slot. */
+interface SamplerState extends Pick<Admission, "sampling" | "bannedUntil"> {
+  readonly bannedTokens: readonly number[];
+  /** Stands in for the penalty counts. */
+  historySum: number;
+}
+
+function toySample(state: number, position: number, slot: SamplerState): number {
+  const penalty = slot.sampling.repetitionPenalty === 1 ? 0 : slot.historySum;
+  let token = (mix(mix(state, Number(slot.sampling.seed)), penalty) >>> 0) % TOY_VOCABULARY;
+  while (position < slot.bannedUntil && slot.bannedTokens.includes(token)) token = (token + 1) % TOY_VOCABULARY;
+  slot.historySum += token;
+  return token;
+}
+
+function toyLogprobs(state: number, token: number, topCount: number): TokenLogprobs {
+  const logprobOf = (candidate: number): number => -1 - (mix(state, candidate) & 0xffff);
+  const top = Array.from({ length: topCount }, (_, rank) => ({ token: rank, logprob: logprobOf(rank) }));
+  return { logprob: logprobOf(token), top };
+}
+
+function sum(values: Iterable<number>): number {
+  return [...values].reduce((total, value) => total + value, 0);
+}
+
+/** What the toy model gives for a request, worked out with no blocks, steps or scheduler. */
+export function toyAnswer(request: TokenRequest, windows: readonly number[]) {
+  const { prompt, sampling, stopTokens, topLogprobs = 0 } = request;
+  const cells = windows.map((): number[] => []);
+  const feed = (token: number): number =>
+    cells.reduce((state, pool, index) => {
+      pool.push(toyCell(token, pool.length, windows[index] as number, (position) => pool[position] as number));
+      return mix(state, pool.at(-1) as number);
+    }, 0);
+
+  const states = [...prompt].map(feed);
+  const promptLogprobs = [...prompt.subarray(1)].map((token, index) =>
+    toyLogprobs(states[index] as number, token, topLogprobs),
+  );
+  const slot = {
+    sampling,
+    bannedTokens: stopTokens,
+    bannedUntil: prompt.length + request.minTokens,
+    historySum: sum(prompt),
+  };
+  const tokens: number[] = [];
+  const logprobs: TokenLogprobs[] = [];
+  let finish = "length";
+  for (let state = states.at(-1) as number; tokens.length < request.maxTokens && finish !== "stop"; ) {
+    const token = toySample(state, prompt.length + tokens.length, slot);
+    tokens.push(token);
+    logprobs.push(toyLogprobs(state, token, topLogprobs));
+    if (stopTokens.includes(token)) finish = "stop";
+    state = feed(token);
+  }
+  return {
+    tokens,
+    finish,
+    logprobs: request.topLogprobs === undefined ? [] : logprobs,
+    promptLogprobs: request.scorePrompt ? promptLogprobs : undefined,
+  };
+}
+
+export interface RecordedSpan {
+  readonly slot: number;
+  readonly start: number;
+  readonly tokens: readonly number[];
+  readonly targets: readonly number[];
+  /** One a pool, from its first live block. */
+  readonly tables: readonly (readonly number[])[];
+}
+
+/**
+ * A runner that stores what it makes of each token in its blocks, and reads it back through the block tables. A block
+ * that is freed, shared or ordered wrongly then changes the tokens. It runs one step a turn of the event loop.
+ */
+export class TokenRunner implements Runner {
+  readonly info: RunnerInfo;
+  /** The spans of each step submitted. */
+  readonly steps: RecordedSpan[][] = [];
+  /** The time that a step is said to take. It may throw, as a device fault. */
+  timeStep = (spans: readonly RecordedSpan[]): number => 1 + 0.1 * sum(spans.map((span) => span.tokens.length));
+  closed = false;
+  readonly #windows: readonly number[];
+  readonly #slots = new Map<number, SamplerState & { topLogprobs: number; lastSampled?: number }>();
+  #cells: Int32Array[] = [];
+  #previous: Promise<unknown> = Promise.resolve();
+
+  constructor(windows: readonly number[]) {
+    this.#windows = windows;
+    this.info = {
+      description: "toy",
+      numerics: "toy",
+      matrixBytes: [],
+      blockBytes: windows.map(() => 1),
+      freeBytes: 0,
+    };
+  }
+
+  async allocateCache(blocksPerPool: readonly number[]): Promise<void> {
+    this.#cells = blocksPerPool.map((blocks) => new Int32Array(blocks * BLOCK_TOKENS));
+  }
+
+  submit(plan: Plan): Promise<StepResult> {
+    const spans = this.#unpack(plan);
+    const slots = plan.admissions.map(({ slot, history, bannedTokens, topLogprobs = 0, ...rest }) => ({
+      slot,
+      state: { ...rest, topLogprobs, bannedTokens: [...bannedTokens], historySum: sum(history) },
+    }));
+    this.steps.push(spans);
+    const result = this.#previous.then(async () => {
+      await nextTurn();
+      for (const { slot, state } of slots) this.#slots.set(slot, state);
+      return this.#run(spans);
+    });
+    this.#previous = result;
+    return result;
+  }
+
+  async poisonBlocks(): Promise<void> {}
+
+  timeOperations(): void {}
+
+  async measureCeilings() {
+    return { bytesPerSecond: 1, flopsPerSecond: 1 };
+  }
+
+  close(): void {
+    this.closed = true;
+  }
+
+  #unpack(plan: Plan): RecordedSpan[] {
+    const [tokens, targets, blocks] = [[...plan.tokens], [...plan.targets], [...plan.blocks]];
+    return Array.from({ length: plan.spans.length / SPAN_FIELDS }, (_, index) => {
+      const [slot = 0, start = 0, tokenCount = 0, outputCount = 0] = plan.spans.subarray(index * SPAN_FIELDS);
+      const tables = this.#windows.map((window) =>
+        blocks.splice(0, blocksFor(start + tokenCount) - firstLiveBlock(start, window)),
+      );
+      return { slot, start, tokens: tokens.splice(0, tokenCount), targets: targets.splice(0, outputCount), tables };
+    });
+  }
+
+  #run(spans: readonly RecordedSpan[]): StepResult {
+    const topStride = Math.max(...spans.map((span) => this.#slots.get(span.slot)?.topLogprobs as number));
+    const outputs = spans.flatMap((span) => this.#runSpan(span, topStride));
+    return {
+      tokens: Int32Array.from(outputs, ({ token }) => token),
+      logprobs: Float32Array.from(outputs, ({ logprob }) => logprob),
+      topTokens: Int32Array.from(outputs.flatMap(({ top }) => top.map(({ token }) => token))),
+      topLogprobs: Float32Array.from(outputs.flatMap(({ top }) => top.map(({ logprob }) => logprob))),
+      topStride,
+      busyMs: this.timeStep(spans),
+      idleMs: 1,
+    };
+  }
+
+  #runSpan(span: RecordedSpan, topStride: number): (TokenLogprobs & { token: number })[] {
+    const slot = this.#slots.get(span.slot);
+    if (slot === undefined) throw new Error("a slot was never admitted");
+    const states = span.tokens.map((token, row) =>
+      this.#feed(span, token === LAST_SAMPLED ? (slot.lastSampled as number) : token, span.start + row),
+    );
+    return span.targets.map((target, output) => {
+      const row = span.tokens.length - span.targets.length + output;
+      const state = states[row] as number;
+      if (target === SAMPLE) slot.lastSampled = toySample(state, span.start + row + 1, slot);
+      const token = target === SAMPLE ? (slot.lastSampled as number) : target;
+      return { token, ...toyLogprobs(state, token, topStride) };
+    });
+  }
+
+  #feed(span: RecordedSpan, token: number, position: number): number {
+    return this.#windows.reduce((state, window, pool) => {
+      const cells = this.#cells[pool] as Int32Array;
+      const indexOf = (at: number): number => {
+        const block = span.tables[pool]?.[Math.floor(at / BLOCK_TOKENS) - firstLiveBlock(span.start, window)];
+        return (block as number) * BLOCK_TOKENS + (at % BLOCK_TOKENS);
+      };
+      const cell = toyCell(token, position, window, (at) => cells[indexOf(at)] as number);
+      cells[indexOf(position)] = cell;
+      return mix(state, cell);
+    }, 0);
+  }
+}

@@ -1,0 +1,42 @@
+import type { Runner } from "@slipstream/kernels";
+import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { attentionShape } from "../cost/work.ts";
+import { Engine } from "../engine.ts";
+import { type Limits, resolveLimits } from "../options.ts";
+import { TOY_VOCABULARY, TokenRunner } from "./token-runner.ts";
+
+export interface ToyOptions extends Partial<Limits> {
+  readonly windows?: readonly number[];
+  readonly blocks?: number;
+  readonly retainedBlocks?: number;
+  readonly expectedOutputTokens?: number;
+}
+
+export function engineOver(runner: Runner, options: ToyOptions): Engine {
+  const { windows = [Infinity], blocks = 64, retainedBlocks = blocks, expectedOutputTokens = 0 } = options;
+  void runner.allocateCache(windows.map(() => blocks));
+  const model = {
+    name: "model",
+    ready: true,
+    fingerprint: "toy",
+    maxModelTokens: blocks * BLOCK_TOKENS,
+    vocabularySize: TOY_VOCABULARY,
+    textHash: "",
+    textFiles: async () => ({}),
+  };
+  return new Engine(model, runner, {
+    ...resolveLimits("cpu", options),
+    pools: windows.map((windowTokens) => ({ windowTokens, blocks, retainedBlocks })),
+    attention: attentionShape(
+      windows,
+      windows.map(() => 1),
+    ),
+    expectedOutputTokens,
+  });
+}
+
+/** The real engine over the toy model. By default, admission leaves no room for outputs, so it preempts readily. */
+export function toyEngine(options: ToyOptions = {}): { engine: Engine; runner: TokenRunner } {
+  const runner = new TokenRunner(options.windows ?? [Infinity]);
+  return { engine: engineOver(runner, options), runner };
+}
