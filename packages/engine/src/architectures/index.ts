@@ -1,0 +1,61 @@
+import type { Program } from "@slipstream/kernels";
+import {
+  type ModelFolder,
+  modelError,
+  readCheckpoint,
+  readConfig,
+  readTextFiles,
+  readVocabulary,
+} from "@slipstream/model";
+import { type Architecture, type Config, configError } from "./config.ts";
+import { gpt2 } from "./gpt2.ts";
+import { llama, mistral, qwen2, qwen3 } from "./llama.ts";
+import { ProgramBuilder } from "./program-builder.ts";
+import { RandomWeights } from "./random-weights.ts";
+import { StoredWeights } from "./stored-weights.ts";
+import { identifyWeights } from "./weights-id.ts";
+
+export interface BuiltModel {
+  readonly program: Program;
+  /** The longest sequence that the model was made for. */
+  readonly contextTokens: number;
+  /** Leaves out the padding ids past the tokenizer's last. */
+  readonly vocabularySize: number;
+  /** Names the weights and the forward pass, wherever and in whichever shards they are stored. */
+  readonly weightsId: string;
+}
+
+/** By `model_type`. */
+const ARCHITECTURES = new Map<unknown, Architecture>(Object.entries({ llama, mistral, qwen2, qwen3, gpt2 }));
+
+/** Turns a model folder into a program. It reads headers and small samples, and leaves the weights to the runner. */
+export async function buildModel(
+  folder: ModelFolder,
+  { randomWeights = false }: { readonly randomWeights?: boolean | undefined } = {},
+): Promise<BuiltModel> {
+  const config = await readConfig(folder);
+  const architecture = findArchitecture(config);
+  const weights = randomWeights ? new RandomWeights(config) : new StoredWeights((await readCheckpoint(folder)).tensors);
+  const vocabulary = readVocabulary(await readTextFiles(folder));
+  if (!vocabulary && !randomWeights) {
+    throw modelError(
+      `${folder.path} has no tokenizer.json; transformers' AutoTokenizer writes one with save_pretrained()`,
+    );
+  }
+
+  const builder = new ProgramBuilder(vocabulary?.size);
+  const { contextTokens } = architecture(config, builder, weights);
+  weights.checkAllUsed();
+  const { program, vocabularySize } = builder.finish();
+  return { program, contextTokens, vocabularySize, weightsId: identifyWeights(program, vocabulary?.addedTokens ?? []) };
+}
+
+function findArchitecture(config: Config): Architecture {
+  const architecture = ARCHITECTURES.get(config.model_type);
+  if (architecture) return architecture;
+  const supported = [...ARCHITECTURES.keys()].join(", ");
+  throw configError(
+    "model_type",
+    `${JSON.stringify(config.model_type)} is not supported; use a model of type ${supported}`,
+  );
+}

@@ -1,0 +1,55 @@
+import type { Tensor } from "@slipstream/kernels";
+
+/** What a tensor is for. It decides how a stored one is laid out, and how a random one is scaled. */
+export type Role = "embedding" | "matrix" | "transposed matrix" | "norm" | "bias";
+
+/** Where an architecture gets its tensors. Names leave out the "model." or "transformer." prefix. */
+export interface Weights {
+  /** A norm or bias has one row. */
+  tensor(name: string, role: Role, rows: number, columns: number): Tensor;
+  /** The token embedding of this name and the output layer. When they are tied, both are the same object. */
+  embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor };
+  /** Refuses a checkpoint with tensors that the architecture did not ask for. */
+  checkAllUsed(): void;
+}
+
+export const OUTPUT_LAYER = "lm_head.weight";
+
+export interface Projection {
+  readonly weight: Tensor;
+  readonly bias?: Tensor | undefined;
+}
+
+export function projection(
+  weights: Weights,
+  name: string,
+  outputs: number,
+  inputs: number,
+  { bias = false, transposed = false } = {},
+): Projection {
+  return {
+    weight: weights.tensor(`${name}.weight`, transposed ? "transposed matrix" : "matrix", outputs, inputs),
+    bias: bias ? weights.tensor(`${name}.bias`, "bias", 1, outputs) : undefined,
+  };
+}
+
+export interface NormWeights extends Projection {
+  readonly kind: "rms" | "layer";
+  readonly epsilon: number;
+}
+
+/** A layer norm has a bias, and an RMS norm has none. */
+export function norm(
+  weights: Weights,
+  name: string,
+  kind: NormWeights["kind"],
+  width: number,
+  epsilon: number,
+): NormWeights {
+  return {
+    kind,
+    epsilon,
+    weight: weights.tensor(`${name}.weight`, "norm", 1, width),
+    bias: kind === "layer" ? weights.tensor(`${name}.bias`, "bias", 1, width) : undefined,
+  };
+}

@@ -1,0 +1,74 @@
+import { readdir } from "node:fs/promises";
+import { basename, join } from "node:path";
+import type { SlipstreamError } from "@slipstream/protocol";
+import { z } from "zod";
+import { modelError, parseJson, readText } from "./json.ts";
+import type { ModelFolder } from "./resolve.ts";
+import { readSafetensors, type StoredTensor } from "./safetensors.ts";
+
+export const CONFIG_FILE = "config.json";
+export const WEIGHTS_FILE = "model.safetensors";
+export const SHARD_INDEX_FILE = "model.safetensors.index.json";
+
+export interface Checkpoint {
+  readonly config: Readonly<Record<string, unknown>>;
+  readonly tensors: ReadonlyMap<string, StoredTensor>;
+}
+
+const USE_ORIGINAL = "use the original safetensors model, with --quantize to shrink it at load";
+
+/** Reads the config and the safetensors headers, but no weights. */
+export async function readCheckpoint(folder: ModelFolder): Promise<Checkpoint> {
+  const config = await readConfig(folder);
+  const names = await readdir(folder.path);
+  if (names.includes(WEIGHTS_FILE)) return { config, tensors: await readSafetensors(join(folder.path, WEIGHTS_FILE)) };
+  const shardOf = await readShardIndex(folder.path);
+  if (!shardOf) throw missingFileError(folder.path, WEIGHTS_FILE, names);
+
+  const tensors = new Map<string, StoredTensor>();
+  const shards = [...new Set(Object.values(shardOf))].map((shard) => readSafetensors(join(folder.path, shard)));
+  for (const [name, tensor] of (await Promise.all(shards)).flatMap((shard) => [...shard])) {
+    const other = tensors.get(name);
+    if (other) throw modelError(`${name} is in both ${other.path} and ${tensor.path}`);
+    tensors.set(name, tensor);
+  }
+  for (const [name, shard] of Object.entries(shardOf)) {
+    if (!tensors.has(name)) throw modelError(`${SHARD_INDEX_FILE} puts ${name} in ${shard}, which does not hold it`);
+  }
+  return { config, tensors };
+}
+
+export async function readConfig(folder: ModelFolder): Promise<Checkpoint["config"]> {
+  const path = join(folder.path, CONFIG_FILE);
+  const text = await readText(path);
+  if (text === undefined) throw missingFileError(folder.path, CONFIG_FILE, await readdir(folder.path));
+  const config = parseJson(z.looseObject({}), text, path);
+  const key = ["quantization_config", "compression_config", "quantization"].find((name) => config[name]);
+  if (key) throw modelError(`${path} has ${key}: pre-quantised checkpoints are not supported; ${USE_ORIGINAL}`);
+  return config;
+}
+
+/** Each tensor's file name, or undefined where the folder has no index. */
+export async function readShardIndex(folderPath: string): Promise<Record<string, string> | undefined> {
+  const path = join(folderPath, SHARD_INDEX_FILE);
+  const text = await readText(path);
+  const shard = z.string().refine((name) => name === basename(name), "a shard must be beside its index");
+  return text === undefined
+    ? undefined
+    : parseJson(z.object({ weight_map: z.record(z.string(), shard) }), text, path).weight_map;
+}
+
+/** Says what a model that lacks the file `wanted` is instead, going by the files that it has. */
+export function missingFileError(model: string, wanted: string, names: readonly string[]): SlipstreamError {
+  const has = (pattern: RegExp): boolean => names.some((name) => pattern.test(name));
+  if (has(/\.gguf$/i)) return modelError(`${model} is in GGUF format, which is not supported; ${USE_ORIGINAL}`);
+  if (has(/^adapter_config\.json$/)) {
+    return modelError(`${model} is an adapter; merge it into its base model with PEFT's merge_and_unload()`);
+  }
+  if (wanted === WEIGHTS_FILE && has(/\.(bin|pth?|ckpt)$/) && !has(/\.safetensors$/)) {
+    return modelError(
+      `${model} has only pickled weights; save them as safetensors with transformers' save_pretrained()`,
+    );
+  }
+  return modelError(`${model} has no ${wanted}${wanted === WEIGHTS_FILE ? ` or ${SHARD_INDEX_FILE}` : ""}`);
+}

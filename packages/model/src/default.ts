@@ -1,0 +1,1 @@
+export const DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct";

@@ -1,0 +1,19 @@
+import { readShardIndex, SHARD_INDEX_FILE, WEIGHTS_FILE } from "../checkpoint.ts";
+import type { ModelFolder } from "../resolve.ts";
+import { TEXT_FILES } from "../text/files.ts";
+
+function isSharded(names: readonly string[]): boolean {
+  return names.includes(SHARD_INDEX_FILE) && !names.includes(WEIGHTS_FILE);
+}
+
+/** Of a repository's files, those to fetch before the weights. */
+export function smallFileNames(names: readonly string[], weights: boolean): string[] {
+  const wanted = weights && isSharded(names) ? [...TEXT_FILES, SHARD_INDEX_FILE] : TEXT_FILES;
+  return wanted.filter((name) => names.includes(name));
+}
+
+/** The folder holds the small files already. Other copies of the weights, in any format, are left out. */
+export async function weightFileNames(names: readonly string[], folder: ModelFolder): Promise<string[]> {
+  const shardOf = isSharded(names) ? await readShardIndex(folder.path) : undefined;
+  return shardOf ? [...new Set(Object.values(shardOf))] : [WEIGHTS_FILE];
+}

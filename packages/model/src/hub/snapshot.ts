@@ -1,0 +1,61 @@
+import { constants } from "node:fs";
+import { access } from "node:fs/promises";
+import { SlipstreamError } from "@slipstream/protocol";
+import { CONFIG_FILE } from "../checkpoint.ts";
+import { modelError } from "../json.ts";
+import type { ModelFolder, ResolveOptions } from "../resolve.ts";
+import { TOKENIZER_FILE } from "../text/files.ts";
+import { ModelCache } from "./cache.ts";
+import { smallFileNames, weightFileNames } from "./needed-files.ts";
+import { readHubSettings } from "./settings.ts";
+
+const REVISION = /^(?!.*\.\.)\w[\w./+-]*$/;
+
+/** The cache's snapshot of a hub model. Only a model that the cache lacks, whole or in part, touches the network. */
+export async function resolveHubModel(id: string, options: ResolveOptions): Promise<ModelFolder> {
+  const { revision = "main" } = options;
+  if (!REVISION.test(revision)) throw modelError(`--revision: "${revision}" is not a branch, tag or commit`);
+  const settings = readHubSettings(process.env);
+  const cache = new ModelCache(settings.cachePath, id);
+
+  const cached = await findCached(cache, revision, options.weights);
+  if (cached && (cached.listed || settings.offline || !(await isWritable(cache.path)))) return cached.folder;
+  if (settings.offline) {
+    const message = `${id} (${revision}) is not whole in ${settings.cachePath}, and HF_HUB_OFFLINE forbids downloading it`;
+    throw new SlipstreamError("not_found", message);
+  }
+  try {
+    const { downloadModel } = await import("./download.ts");
+    return await downloadModel(id, revision, cache, settings, options);
+  } catch (error) {
+    if (cached && !options.signal?.aborted) return cached.folder;
+    throw error;
+  }
+}
+
+/**
+ * A snapshot that has all that is needed. Older Python clients keep no listing of the commit: a snapshot of theirs can
+ * be served, but is not `listed`, and only the hub can say whether it lacks an optional file such as a chat template.
+ */
+async function findCached(
+  cache: ModelCache,
+  revision: string,
+  weights: boolean,
+): Promise<{ folder: ModelFolder; listed: boolean } | undefined> {
+  const commit = await cache.readCommit(revision);
+  if (!commit) return undefined;
+  const folder = { path: cache.snapshotPath(commit), commit };
+  const tree = await cache.readTree(commit);
+  const names = tree ? Object.keys(tree) : [TOKENIZER_FILE, ...(await cache.snapshotNames(commit))];
+  const hasAll = (needed: readonly string[]): boolean => needed.every((name) => cache.has(commit, name));
+  if (!hasAll([CONFIG_FILE, ...smallFileNames(names, weights)])) return undefined;
+  if (weights && !hasAll(await weightFileNames(names, folder))) return undefined;
+  return { folder, listed: tree !== undefined };
+}
+
+function isWritable(path: string): Promise<boolean> {
+  return access(path, constants.W_OK).then(
+    () => true,
+    () => false,
+  );
+}

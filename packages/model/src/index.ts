@@ -1,0 +1,16 @@
+export { type Checkpoint, readCheckpoint, readConfig } from "./checkpoint.ts";
+export { DEFAULT_MODEL } from "./default.ts";
+export { modelError, parseAs } from "./json.ts";
+export {
+  type DownloadProgress,
+  type ModelFolder,
+  type ResolveOptions,
+  resolveModel,
+} from "./resolve.ts";
+export type { StoredTensor } from "./safetensors.ts";
+export { type Chat, type ChatMessage, hasChatTemplate } from "./text/chat.ts";
+export { type EncodeOptions, loadTextCodec, type TextCodec } from "./text/codec.ts";
+export type { DecodeOptions, StreamDecoder } from "./text/decoder.ts";
+export { readTextFiles } from "./text/files.ts";
+export type { SamplingDefaults } from "./text/generation-config.ts";
+export { readVocabulary, type Vocabulary } from "./text/tokenizer-file.ts";

@@ -1,0 +1,57 @@
+import type { TextFiles } from "@slipstream/protocol";
+import { type Chat, loadChatRenderer } from "./chat.ts";
+import { type DecodeOptions, StreamDecoder } from "./decoder.ts";
+import { loadEncoder } from "./encoder.ts";
+import { readEndTokens, readSamplingDefaults, type SamplingDefaults } from "./generation-config.ts";
+import { Pieces } from "./pieces.ts";
+import { readSpecialTokens, readTokenizerFile } from "./tokenizer-file.ts";
+
+export interface EncodeOptions {
+  /**
+   * The model's context. Text that is far longer is refused without tokenising all of it. Text that is only a little
+   * longer is returned, so the caller still checks the length.
+   */
+  readonly limitTokens?: number | undefined;
+}
+
+/** A model's way between text and tokens. Faults in a request are `invalid_argument` errors. */
+export interface TextCodec {
+  /** A raw prompt. It may spell control tokens. Unless `addSpecialTokens` is false, it gets the model's BOS. */
+  encode(text: string, options?: EncodeOptions & { readonly addSpecialTokens?: boolean }): Promise<Int32Array>;
+  /** A conversation, through the chat template. Control tokens that its strings spell stay text. */
+  encodeChat(chat: Chat, options?: EncodeOptions): Promise<Int32Array>;
+  /** For the tokens that follow `prompt`. Give an empty prompt to decode from the start of a text. */
+  decoder(prompt: ArrayLike<number>, options?: DecodeOptions): StreamDecoder;
+  /** A whole text at once. */
+  decode(tokens: Iterable<number>, options?: DecodeOptions): string;
+  /** One token alone, with its leading space. Parts of a character read as U+FFFD: `tokenBytes` has them. */
+  tokenText(token: number): string;
+  tokenBytes(token: number): Uint8Array;
+  readonly endTokens: readonly number[];
+  readonly samplingDefaults: SamplingDefaults;
+}
+
+export async function loadTextCodec(files: TextFiles): Promise<TextCodec> {
+  const definition = readTokenizerFile(files);
+  const specialTokens = readSpecialTokens(files);
+  const encoder = await loadEncoder(definition);
+  const renderChat = await loadChatRenderer(files, specialTokens, encoder.keepAsText);
+  const pieces = new Pieces(definition, encoder.spelling);
+  return {
+    encode: (text, { addSpecialTokens = true, limitTokens } = {}) =>
+      encoder.encode(text, addSpecialTokens, limitTokens),
+    // The template prints the BOS itself where the model wants one.
+    encodeChat: async (chat, { limitTokens } = {}) => encoder.encode(renderChat(chat), false, limitTokens),
+    decoder: (prompt, options) => new StreamDecoder(pieces, prompt, options),
+    decode(tokens, options) {
+      const decoder = new StreamDecoder(pieces, [], options);
+      let text = "";
+      for (const token of tokens) text += decoder.push(token);
+      return text + decoder.flush();
+    },
+    tokenText: (token) => pieces.get(token).text,
+    tokenBytes: (token) => pieces.bytes(token),
+    endTokens: readEndTokens(files, specialTokens, encoder.tokenOf),
+    samplingDefaults: readSamplingDefaults(files),
+  };
+}

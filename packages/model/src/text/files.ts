@@ -1,0 +1,47 @@
+import { join } from "node:path";
+import type { TextFiles } from "@slipstream/protocol";
+import type { z } from "zod";
+import { CONFIG_FILE } from "../checkpoint.ts";
+import { modelError, parseJson, readText } from "../json.ts";
+import type { ModelFolder } from "../resolve.ts";
+
+export const TOKENIZER_FILE = "tokenizer.json";
+export const TOKENIZER_CONFIG_FILE = "tokenizer_config.json";
+export const SPECIAL_TOKENS_FILE = "special_tokens_map.json";
+export const GENERATION_CONFIG_FILE = "generation_config.json";
+export const CHAT_TEMPLATE_FILE = "chat_template.jinja";
+export const TOOL_TEMPLATE_FILE = "additional_chat_templates/tool_use.jinja";
+
+export const TEXT_FILES = [
+  CONFIG_FILE,
+  GENERATION_CONFIG_FILE,
+  TOKENIZER_FILE,
+  TOKENIZER_CONFIG_FILE,
+  SPECIAL_TOKENS_FILE,
+  CHAT_TEMPLATE_FILE,
+  TOOL_TEMPLATE_FILE,
+] as const;
+
+/** Those of a model's text files that it has. The file at `chatTemplatePath` replaces its own templates. */
+export async function readTextFiles(
+  folder: ModelFolder,
+  { chatTemplatePath }: { readonly chatTemplatePath?: string | undefined } = {},
+): Promise<TextFiles> {
+  const files: Record<string, string> = {};
+  for (const name of TEXT_FILES) {
+    const text = await readText(join(folder.path, name));
+    if (text !== undefined) files[name] = text;
+  }
+  if (chatTemplatePath !== undefined) {
+    const template = await readText(chatTemplatePath);
+    if (!template?.trim()) throw modelError(`the chat template ${chatTemplatePath} is missing or empty`);
+    files[CHAT_TEMPLATE_FILE] = template;
+    delete files[TOOL_TEMPLATE_FILE];
+  }
+  return files;
+}
+
+/** An absent file reads as an empty object. */
+export function parseTextFile<T>(files: TextFiles, name: string, schema: z.ZodType<T>): T {
+  return parseJson(schema, files[name] ?? "{}", name);
+}

@@ -1,0 +1,43 @@
+import type { Sampling, TextFiles } from "@slipstream/protocol";
+import { z } from "zod";
+import { CONFIG_FILE } from "../checkpoint.ts";
+import { GENERATION_CONFIG_FILE, parseTextFile } from "./files.ts";
+import type { SpecialTokens } from "./tokenizer-file.ts";
+
+/** The settings that the model's authors recommend. Those that they leave open are absent. */
+export type SamplingDefaults = Partial<Pick<Sampling, "temperature" | "topK" | "topP" | "minP" | "repetitionPenalty">>;
+
+const endIds = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
+
+/** Every token that the config, the generation config or the tokenizer calls an end. */
+export function readEndTokens(
+  files: TextFiles,
+  specialTokens: SpecialTokens,
+  tokenOf: (spelling: string) => number | null,
+): number[] {
+  const ids = [CONFIG_FILE, GENERATION_CONFIG_FILE].flatMap((name) => parseTextFile(files, name, endIds).eos_token_id);
+  if (specialTokens.eos_token) ids.push(tokenOf(specialTokens.eos_token));
+  return [...new Set(ids.filter((id): id is number => typeof id === "number" && id >= 0))].sort((a, b) => a - b);
+}
+
+const fraction = z.number().min(0).max(1).nullish();
+const samplingKeys = z.object({
+  temperature: z.number().nonnegative().nullish(),
+  top_k: z.int().min(-1).nullish(),
+  top_p: fraction,
+  min_p: fraction,
+  repetition_penalty: z.number().positive().nullish(),
+});
+
+/** The keys that vLLM takes. Like it, this passes over `do_sample`, whose default would make most models greedy. */
+export function readSamplingDefaults(files: TextFiles): SamplingDefaults {
+  const config = parseTextFile(files, GENERATION_CONFIG_FILE, samplingKeys);
+  const defaults = {
+    temperature: config.temperature,
+    topK: config.top_k === -1 ? 0 : config.top_k,
+    topP: config.top_p,
+    minP: config.min_p,
+    repetitionPenalty: config.repetition_penalty,
+  };
+  return Object.fromEntries(Object.entries(defaults).filter(([, value]) => typeof value === "number"));
+}

@@ -1,0 +1,123 @@
+import type { TextFiles } from "@slipstream/protocol";
+import { z } from "zod";
+import { CONFIG_FILE } from "../checkpoint.ts";
+import { BYTE_LETTERS } from "./byte-level.ts";
+import { parseTextFile, SPECIAL_TOKENS_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE } from "./files.ts";
+
+const flag = z.boolean().default(false);
+const addedToken = z.object({
+  content: z.string(),
+  special: flag,
+  single_word: flag,
+  lstrip: flag,
+  rstrip: flag,
+  normalized: flag,
+});
+
+/** The decoders of byte-level and SentencePiece tokenizers, under which a token's bytes never depend on its neighbours. */
+const decoderStep = z.discriminatedUnion("type", [
+  z.looseObject({ type: z.enum(["ByteLevel", "ByteFallback", "Fuse"]) }),
+  z.looseObject({
+    type: z.literal("Metaspace"),
+    replacement: z.string(),
+    prepend_scheme: z.string().optional(),
+    add_prefix_space: z.boolean().optional(),
+  }),
+  z.object({ type: z.literal("Replace"), pattern: z.object({ String: z.string() }), content: z.string() }),
+  z.object({ type: z.literal("Strip"), content: z.literal(" "), start: z.literal([0, 1]), stop: z.literal(0) }),
+]);
+
+/** The vocabulary is too large to check here; the tokenizer library does so. Unigram models keep theirs as a list. */
+const vocabulary = z.custom<Record<string, number> | unknown[]>((value) => value instanceof Object);
+
+const tokenizerFile = z.looseObject({
+  added_tokens: z.array(addedToken.extend({ id: z.int().nonnegative() })).default([]),
+  normalizer: z.unknown().optional(),
+  decoder: z
+    .discriminatedUnion("type", [
+      decoderStep,
+      z.object({ type: z.literal("Sequence"), decoders: z.array(decoderStep) }),
+    ])
+    .nullish(),
+  model: z.looseObject({ vocab: vocabulary }),
+});
+
+export type DecoderStep = z.infer<typeof decoderStep>;
+export type TokenizerFile = z.infer<typeof tokenizerFile>;
+
+/** The spellings of `bos_token`, `eos_token` and the like, by those names. */
+export type SpecialTokens = Readonly<Record<string, string>>;
+
+const spelling = z.union([z.string(), z.object({ content: z.string() }).transform((token) => token.content)]);
+const spellings = z.union([z.array(spelling), z.record(z.string(), spelling).transform(Object.values<string>)]);
+const tokenizerConfig = z.looseObject({
+  added_tokens_decoder: z.record(z.string().regex(/^\d+$/), addedToken).optional(),
+  additional_special_tokens: spellings.nullish(),
+  extra_special_tokens: spellings.nullish(),
+});
+
+/** As in transformers, special_tokens_map.json counts only for configs from before `added_tokens_decoder`. */
+function readTokenizerConfig(files: TextFiles): z.infer<typeof tokenizerConfig> {
+  const config = parseTextFile(files, TOKENIZER_CONFIG_FILE, tokenizerConfig);
+  return config.added_tokens_decoder
+    ? config
+    : { ...config, ...parseTextFile(files, SPECIAL_TOKENS_FILE, tokenizerConfig) };
+}
+
+export function readSpecialTokens(files: TextFiles): SpecialTokens {
+  const named = Object.entries(readTokenizerConfig(files)).filter(([key]) => key.endsWith("_token"));
+  return Object.fromEntries(
+    named.flatMap(([key, value]) => {
+      const token = spelling.safeParse(value).data;
+      return token ? [[key, token]] : [];
+    }),
+  );
+}
+
+/** tokenizer.json, with the tokens that tokenizer_config.json adds or marks as special. */
+export function readTokenizerFile(files: TextFiles): TokenizerFile {
+  if (files[TOKENIZER_FILE] === undefined) return numberedTokenizer(files);
+  const file = parseTextFile(files, TOKENIZER_FILE, tokenizerFile);
+  const config = readTokenizerConfig(files);
+  const added = new Map(file.added_tokens.map((token) => [token.id, token]));
+  for (const [id, token] of Object.entries(config.added_tokens_decoder ?? {})) {
+    added.set(Number(id), { ...token, id: Number(id) });
+  }
+  const named = new Set([
+    ...Object.values(readSpecialTokens(files)),
+    ...(config.additional_special_tokens ?? []),
+    ...(config.extra_special_tokens ?? []),
+  ]);
+  for (const content of named) {
+    const id = Array.isArray(file.model.vocab) ? undefined : file.model.vocab[content];
+    if (typeof id === "number" && !added.has(id)) added.set(id, { ...addedToken.parse({ content }), id });
+  }
+  const added_tokens = [...added.values()]
+    .map((token) => ({ ...token, special: token.special || named.has(token.content) }))
+    .sort((a, b) => a.id - b.id);
+  return { ...file, added_tokens };
+}
+
+/** For random weights with only a config.json: text is encoded a byte a token, and any other token reads as its id. */
+function numberedTokenizer(files: TextFiles): TokenizerFile {
+  const { vocab_size } = parseTextFile(files, CONFIG_FILE, z.object({ vocab_size: z.int().positive() }));
+  const letter = (id: number): string => BYTE_LETTERS[id] ?? `${BYTE_LETTERS[0x20]}${id}`;
+  const vocab = Object.fromEntries(Array.from({ length: vocab_size }, (_, id) => [letter(id), id]));
+  const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false } as const;
+  return { added_tokens: [], pre_tokenizer: byteLevel, decoder: byteLevel, model: { type: "BPE", vocab, merges: [] } };
+}
+
+export interface Vocabulary {
+  /** One more than the highest id. */
+  readonly size: number;
+  readonly addedTokens: readonly number[];
+}
+
+/** Undefined where the model has no tokenizer. */
+export function readVocabulary(files: TextFiles): Vocabulary | undefined {
+  if (files[TOKENIZER_FILE] === undefined) return undefined;
+  const { model, added_tokens } = readTokenizerFile(files);
+  const addedTokens = added_tokens.map((token) => token.id);
+  const ids = Array.isArray(model.vocab) ? [model.vocab.length - 1] : Object.values(model.vocab);
+  return { size: ids.reduce((a, b) => Math.max(a, b), addedTokens.at(-1) ?? 0) + 1, addedTokens };
+}
