@@ -1,0 +1,74 @@
+"""Writes tests/fixtures: a tiny random checkpoint for each family, and what transformers makes of each test model.
+
+    pip install torch transformers
+    python scripts/reference/make.py
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import torch
+import transformers
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import text_cases
+import tiny_models
+
+HERE = Path(__file__).parent
+FIXTURES = HERE.parent.parent / "tests" / "fixtures"
+PASSAGE = (HERE / "passage.txt").read_text(encoding="utf-8")
+REAL_MODELS = {"smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2-124m": "openai-community/gpt2"}
+POSITIONS = 300
+TOP = 3
+
+
+@torch.no_grad()
+def score(model, dtype, tokens, vocabulary_size):
+    """[positions, 1 + TOP]: the log-probability of the next token, then the highest few. Padding ids have none."""
+    network = AutoModelForCausalLM.from_pretrained(model, dtype=dtype, attn_implementation="eager")
+    logits = network(torch.tensor([tokens[:-1]])).logits[0, :, :vocabulary_size]
+    logprobs = logits.float().log_softmax(-1)
+    return torch.cat([logprobs.gather(1, torch.tensor(tokens[1:])[:, None]), logprobs.topk(TOP).values], dim=1)
+
+
+def write_reference(name, model):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    tokens = tokenizer.encode(PASSAGE)[: POSITIONS + 1]
+    assert len(tokens) == POSITIONS + 1
+    exact = score(model, torch.float32, tokens, len(tokenizer))
+    error = (score(model, torch.bfloat16, tokens, len(tokenizer)) - exact).abs()
+    reference = {
+        "tokens": tokens,
+        "logprobs": [[round(value, 4) for value in row] for row in exact.tolist()],
+        "bf16Error": {"max": round(error.max().item(), 4), "mean": round(error.mean().item(), 4)},
+        "vocabularySize": len(tokenizer),
+        "texts": text_cases.encoded_texts(tokenizer),
+        "chats": text_cases.encoded_chats(tokenizer),
+    }
+    write_json(name, reference)
+    print(name, reference["bf16Error"])
+
+
+def write_json(name, members):
+    """One member a line, which keeps the files small and their differences readable."""
+    members = {"transformers": transformers.__version__, **members}
+    lines = [f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}" for key, value in members.items()]
+    (FIXTURES / "reference" / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def main():
+    transformers.logging.disable_progress_bar()
+    (FIXTURES / "reference").mkdir(parents=True, exist_ok=True)
+    for family in tiny_models.FAMILIES:
+        folder = FIXTURES / "models" / family
+        shutil.rmtree(folder, ignore_errors=True)
+        tiny_models.write(family, folder, PASSAGE)
+        write_reference(family, folder)
+    for name, hub_id in REAL_MODELS.items():
+        write_reference(name, hub_id)
+    write_json("jinja", text_cases.renderings())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Texts, conversations and templates, with what transformers makes of them."""
+
+from transformers.utils.chat_template_utils import render_jinja_template
+
+TEXTS = [
+    "",
+    "two plus two",
+    "  leading and trailing  \n\n\ttabs\r\n",
+    "똠방각하 🧑‍🚀 naïve \ufeffmark",
+    "cafe\u0301, 1234567 and 3.14; don't",
+    "a<|im_end|> b </s> c<|endoftext|><think>",
+]
+
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": "tide",
+            "description": "The <tide> at a port & its \"height\", 물때",
+            "parameters": {"type": "object", "properties": {"step": {"minimum": 1e-7, "enum": []}}, "required": []},
+        },
+    }
+]
+CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Busan", "high": True, "day": None}}}
+
+
+def message(role, content, **rest):
+    return {"role": role, "content": content, **rest}
+
+
+CHATS = [
+    {"messages": [message("user", "Hello")]},
+    {"messages": [message("user", "Hello"), message("assistant", "Hi")], "addGenerationPrompt": False},
+    {
+        "messages": [
+            message("system", " Be brief.\x85\n"),
+            message("user", "\ufeff안녕하세요 🧑‍🚀 {{ 1 + 1 }} is a < b or [a] <|"),
+            message("assistant", "<think>\n  Greet them. \n</think>\n\n  Hi!"),
+            message("user", "\n And 2 + 2? <"),
+        ],
+        "templateArguments": {"enable_thinking": False, "today": "2 Mar 2026"},
+    },
+    {
+        "messages": [message("user", "Tide?"), message("assistant", "", tool_calls=[CALL]), message("tool", "1.5 m")],
+        "tools": TOOLS,
+    },
+]
+
+VARIABLES = {
+    "text": "\n\n  padded 🧑 \n",
+    "odd": "\x1f\x85\ufeff x\ufeff\x1c",
+    "data": {"b": [1, 2.5, 1e-7, 0.00005, None, True], "B": {}, "a": "é\"'\n\x00", "c": "it's"},
+    "rows": [{"n": 1}, {"n": 2}, {"n": 1}],
+}
+
+# Each of these renders differently under the JavaScript library alone, or relies on a part that the mends replace.
+TEMPLATES = [
+    "[{{ text.strip('\\n') }}][{{ text.lstrip('\\n ') }}][{{ text.rstrip('🧑 \\n') }}][{{ text | trim('\\n') }}]",
+    "[{{ odd.strip() }}][{{ odd | trim }}][{{ odd.lstrip(None) }}][{{ missing | trim }}][{{ none | trim }}]",
+    "{{ data | tojson }} {{ 2.0 | tojson }}",
+    "{{ data | tojson(indent=2) }} {{ data | tojson(indent=0) }}",
+    "{{ data | tojson(sort_keys=true, ensure_ascii=true, separators=(',', ':')) }}",
+    "{{ data }} {{ data.b | string }} {{ none }} {{ true }} {{ missing }} {{ (1, 'a') }} {{ 'x' ~ false ~ none ~ rows }}",
+    "{{ 1 == '1' }} {{ '' == 0 }} {{ missing == none }} {{ rows[0] == rows[2] }} {{ rows != [] }} {{ 1 == true }}",
+    "{{ data is iterable }} {{ missing is iterable }} {{ none is not iterable }} {{ 1 is iterable }}",
+    "{{ text | length }} {{ missing | length }} {{ rows | length }} {{ ([] | first) is defined }}",
+    "{% for row in rows %}{% if row.n == 2 %}{% set seen = 'two' %}{% endif %}({{ seen }}){% endfor %}",
+    "{% for row in rows %}{{ loop.index }}{% if row.n == 1 %}a{% continue %}{% endif %}b{% break %}{% endfor %}",
+    "{% for row in missing %}x{% else %}none{% endfor %}{% for row in rows if row.n == 1 %}{{ loop.length }}{% endfor %}",
+    "{% macro show(x) %}<{{ x }}>{% endmacro %}{% set both %}{{ show(none) }}{{ show(1) }}{% endset %}{{ both }}",
+    "{% set ns = namespace(sum=0) %}{% for i in range(5, 0, -2) %}{% set ns.sum = ns.sum + i %}{% endfor %}{{ ns.sum }}",
+    "{# note #}\r\n  {% if true %}\r\nline\r\n  {% endif %}\r\n{{ strftime_now('%Y') | length }}\r\n",
+]
+
+
+def encoded_texts(tokenizer):
+    cases = []
+    for text in TEXTS:
+        tokens = tokenizer.encode(text)
+        cases.append({"text": text, "tokens": tokens, "decoded": tokenizer.decode(tokens, skip_special_tokens=True)})
+    return cases
+
+
+def encoded_chats(tokenizer):
+    def encode(chat):
+        return tokenizer.apply_chat_template(
+            chat["messages"],
+            tools=chat.get("tools"),
+            add_generation_prompt=chat.get("addGenerationPrompt", True),
+            return_dict=False,
+            **chat.get("templateArguments", {}),
+        )
+
+    return [{"chat": chat, "tokens": encode(chat)} for chat in CHATS] if tokenizer.chat_template else []
+
+
+def renderings():
+    def render(template):
+        return render_jinja_template([[]], chat_template=template, **VARIABLES)[0][0]
+
+    return {"variables": VARIABLES, "cases": [{"template": source, "text": render(source)} for source in TEMPLATES]}

@@ -1,0 +1,50 @@
+"""Small tokenizers of the two kinds that the supported families use, trained on one passage."""
+
+import json
+
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import PreTrainedTokenizerFast
+
+SIZE = 380
+
+
+def byte_level(passage, *, adds_bos=False, nfc=False):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    if nfc:
+        tokenizer.normalizer = normalizers.NFC()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train_from_iterator([passage], trainers.BpeTrainer(vocab_size=SIZE, initial_alphabet=alphabet))
+    tokenizer.add_special_tokens(["<|begin_of_text|>", "<|endoftext|>", "<|im_start|>", "<|im_end|>"])
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("<think>", "</think>")])
+    if adds_bos:
+        prepend(tokenizer, "<|begin_of_text|>")
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<|begin_of_text|>", eos_token="<|im_end|>")
+
+
+def sentencepiece(passage):
+    """Laid out like Mistral's: control tokens, a token for each byte, then pieces in which a space is written ▁."""
+    learner = Tokenizer(models.BPE())
+    learner.pre_tokenizer = pre_tokenizers.Metaspace()
+    words = passage.encode("ascii", "ignore").decode().split() + ["two plus two"] * 20
+    learner.train_from_iterator(words, trainers.BpeTrainer(vocab_size=SIZE - 256))
+    learned = json.loads(learner.to_str())["model"]
+
+    control = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[TOOLS]"]
+    pieces = control + [f"<0x{byte:02X}>" for byte in range(256)] + list(learned["vocab"])
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    merges = [tuple(pair) for pair in learned["merges"]]
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
+    )
+    tokenizer.add_special_tokens(control)
+    prepend(tokenizer, "<s>")
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", unk_token="<unk>")
+
+
+def prepend(tokenizer, bos):
+    special_tokens = [(bos, tokenizer.token_to_id(bos))]
+    tokenizer.post_processor = processors.TemplateProcessing(single=f"{bos} $A", special_tokens=special_tokens)
