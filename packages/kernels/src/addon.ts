@@ -34,9 +34,12 @@ export interface Addon {
 /** This code runs from packages/kernels/src, or from the bundle in dist. */
 const ROOT = new URL(import.meta.url.endsWith(".ts") ? "../../../" : "../", import.meta.url);
 
+export function addonFolder(): string {
+  return process.env.SLIPSTREAM_ADDON_DIR || fileURLToPath(new URL("build/native", ROOT));
+}
+
 export function loadAddon(name: AddonName): Addon {
-  const folder = process.env.SLIPSTREAM_ADDON_DIR || fileURLToPath(new URL("build/native", ROOT));
-  const path = resolve(folder, `slipstream_${name}.node`);
+  const path = resolve(addonFolder(), `slipstream_${name}.node`);
   if (!existsSync(path)) {
     const remedy = name === "cuda" ? "put nvcc on the PATH and run `npm run setup`" : "run `npm run setup`";
     throw new SlipstreamError("unavailable", `the ${name} back end is not built (there is no ${path}): ${remedy}`);

@@ -3,8 +3,11 @@ import { openRunner } from "./addon-runner.ts";
 import { chooseDevice } from "./device.ts";
 import type { Program } from "./program.ts";
 import type { Runner, RunnerOptions } from "./runner.ts";
+import { checkAgainstCpu, type Load } from "./self-check.ts";
 
-/** Loads a program on a device, for serving. */
+const open: Load = (program, options) => openRunner(options.device, program, options);
+
+/** Loads a program on a device, for serving. A GPU must first agree with the CPU on a tiny case. */
 export async function loadRunner(program: Program, options: RunnerOptions): Promise<Runner> {
   const { device } = chooseDevice(options.device);
   // The CPU's fp8 is a slow twin of the GPU's, for tests and quality figures.
@@ -12,5 +15,6 @@ export async function loadRunner(program: Program, options: RunnerOptions): Prom
     const what = options.quantization === "fp8" ? "fp8 weights need" : "an fp8 KV cache needs";
     throw new SlipstreamError("invalid_argument", `${what} a GPU with fp8 (sm_89 or later), and the device is the CPU`);
   }
-  return openRunner(device, program, options);
+  if (device === "cuda") await checkAgainstCpu(open, open, program, options);
+  return open(program, options);
 }

@@ -1,0 +1,125 @@
+import type { Activation, Attend, Linear, Norm, Operation, Program, StoredType, Tensor } from "./program.ts";
+
+export interface SyntheticShape {
+  readonly type: StoredType;
+  readonly width: number;
+  readonly feedForward: number;
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly headSize: number;
+  /** One a layer. */
+  readonly windowTokens: readonly number[];
+  readonly norm: Norm["kind"];
+  readonly activation: Activation;
+  readonly gated: boolean;
+  readonly biases: boolean;
+  readonly headNorms: boolean;
+  /** The rows of a position embedding, which then replaces rotation. */
+  readonly learnedPositions?: number;
+  readonly tied: boolean;
+  readonly vocabularySize: number;
+  readonly paddingRows: number;
+}
+
+const BUFFER = { residual: 0, qkv: 1, attended: 2, hidden: 3 } as const;
+/** Makes attention peaked and logits spread, so that a fault in any operation shows in the log-probabilities. */
+const GAIN = 1.5;
+
+class RandomWeights {
+  readonly matrices: { parts: Tensor[] }[] = [];
+  readonly vectors: { parts: Tensor[] }[] = [];
+  readonly #shape: SyntheticShape;
+  #seed = 0;
+
+  constructor(shape: SyntheticShape) {
+    this.#shape = shape;
+  }
+
+  matrix(partRows: number[], columns: number, deviation = GAIN / Math.sqrt(columns)): number {
+    return this.matrices.push({ parts: partRows.map((rows) => this.#tensor(rows, columns, 0, deviation)) }) - 1;
+  }
+
+  bias(partLengths: number[]): number | undefined {
+    return this.#shape.biases ? this.#vector(partLengths, 0) : undefined;
+  }
+
+  norm(width: number, kind = this.#shape.norm): Norm {
+    const bias = kind === "layer" ? this.#vector([width], 0) : undefined;
+    return { kind, weight: this.#vector([width], 1), bias, epsilon: 1e-5 };
+  }
+
+  rotaryFrequencies(): number {
+    const columns = this.#shape.headSize / 2;
+    const values = Float32Array.from({ length: columns }, (_, i) => 10_000 ** (-i / columns));
+    return this.vectors.push({ parts: [{ type: "f32", rows: 1, columns, source: { kind: "values", values } }] }) - 1;
+  }
+
+  #vector(partLengths: number[], mean: number): number {
+    return this.vectors.push({ parts: partLengths.map((length) => this.#tensor(1, length, mean, 0.25)) }) - 1;
+  }
+
+  #tensor(rows: number, columns: number, mean: number, deviation: number): Tensor {
+    return { type: this.#shape.type, rows, columns, source: { kind: "random", seed: this.#seed++, mean, deviation } };
+  }
+}
+
+function layer(shape: SyntheticShape, weights: RandomWeights, attention: Pick<Attend, "pool" | "rotaryFrequencies">) {
+  const { width, feedForward, heads, kvHeads, headSize, activation, gated } = shape;
+  const product = (input: number, columns: number, output: number, partRows: number[]): Linear => ({
+    kind: "linear",
+    input,
+    norm: input === BUFFER.residual ? weights.norm(width) : undefined,
+    matrix: weights.matrix(partRows, columns),
+    bias: weights.bias(partRows),
+    activation: "none",
+    gated: false,
+    accumulate: output === BUFFER.residual,
+    output,
+  });
+  const headNorm = () => (shape.headNorms ? weights.norm(headSize, "rms") : undefined);
+  const hiddenRows = gated ? [feedForward, feedForward] : [feedForward];
+  return [
+    product(BUFFER.residual, width, BUFFER.qkv, [heads * headSize, kvHeads * headSize, kvHeads * headSize]),
+    {
+      kind: "attend",
+      input: BUFFER.qkv,
+      heads,
+      kvHeads,
+      headSize,
+      queryNorm: headNorm(),
+      keyNorm: headNorm(),
+      scale: 1 / Math.sqrt(headSize),
+      output: BUFFER.attended,
+      ...attention,
+    },
+    product(BUFFER.attended, heads * headSize, BUFFER.residual, [width]),
+    { ...product(BUFFER.residual, width, BUFFER.hidden, hiddenRows), activation, gated },
+    product(BUFFER.hidden, feedForward, BUFFER.residual, [width]),
+  ] satisfies Operation[];
+}
+
+/** A transformer with random weights, for checking a back end with no checkpoint at hand. */
+export function syntheticProgram(shape: SyntheticShape): Program {
+  const { width, heads, kvHeads, headSize, vocabularySize, learnedPositions } = shape;
+  const weights = new RandomWeights(shape);
+  const poolWindowTokens = [...new Set(shape.windowTokens)];
+  const vocabularyRows = [vocabularySize + shape.paddingRows];
+  const tokens = weights.matrix(vocabularyRows, width, shape.tied ? undefined : 1);
+  const positions = learnedPositions ? weights.matrix([learnedPositions], width, 0.25) : undefined;
+  const rotaryFrequencies = learnedPositions ? undefined : weights.rotaryFrequencies();
+  const operations: Operation[] = [
+    { kind: "embed", tokens, positions, output: BUFFER.residual },
+    ...shape.windowTokens.flatMap((window) =>
+      layer(shape, weights, { pool: poolWindowTokens.indexOf(window), rotaryFrequencies }),
+    ),
+    {
+      kind: "sample",
+      input: BUFFER.residual,
+      norm: weights.norm(width),
+      matrix: shape.tied ? tokens : weights.matrix(vocabularyRows, width),
+      vocabularySize,
+    },
+  ];
+  const bufferWidths = [width, (heads + 2 * kvHeads) * headSize, heads * headSize, shape.feedForward];
+  return { matrices: weights.matrices, vectors: weights.vectors, bufferWidths, poolWindowTokens, operations };
+}

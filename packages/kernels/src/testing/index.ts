@@ -1,0 +1,1 @@
+export { type Backend, backendsUnderTest } from "./backends.ts";

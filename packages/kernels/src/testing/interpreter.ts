@@ -1,0 +1,136 @@
+import type { Activation, Attend, Embed, Linear, Norm, Program, Sample } from "../program.ts";
+import { at } from "./at.ts";
+import { valuesOf } from "./weights.ts";
+
+type Row = Float64Array;
+
+const ACTIVATIONS: Record<Activation, (x: number) => number> = {
+  none: (x) => x,
+  silu: (x) => x / (1 + Math.exp(-x)),
+  gelu_tanh: (x) => 0.5 * x * (1 + Math.tanh(Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3))),
+  relu: (x) => Math.max(x, 0),
+};
+
+function dot(a: Row, b: Row): number {
+  let sum = 0;
+  for (let i = 0; i < a.length; i++) sum += (a[i] as number) * (b[i] as number);
+  return sum;
+}
+
+function addScaled(sum: Row, row: Row, factor = 1): Row {
+  for (let i = 0; i < sum.length; i++) sum[i] = (sum[i] as number) + factor * (row[i] as number);
+  return sum;
+}
+
+function split(row: Row, width: number): Row[] {
+  return Array.from({ length: row.length / width }, (_, i) => row.subarray(i * width, (i + 1) * width));
+}
+
+export function logSoftmax(logits: Row): Row {
+  const greatest = logits.reduce((a, b) => Math.max(a, b));
+  const logTotal = greatest + Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit - greatest), 0));
+  return logits.map((logit) => logit - logTotal);
+}
+
+/** A program's meaning, in plain float64 loops, for one whole sequence at a time. */
+export class Interpreter {
+  readonly #program: Program;
+  readonly #matrices: Row[][];
+  readonly #vectors: Row[];
+
+  constructor(program: Program) {
+    this.#program = program;
+    this.#matrices = program.matrices.map(({ parts }) =>
+      parts.flatMap((part) => split(new Float64Array(valuesOf(part)), part.columns)),
+    );
+    this.#vectors = program.vectors.map(({ parts }) => Float64Array.from(parts.flatMap((part) => [...valuesOf(part)])));
+  }
+
+  /** The logits after each token. */
+  logits(tokens: readonly number[]): Row[] {
+    const buffers: Row[][] = [];
+    for (const operation of this.#program.operations) {
+      if (operation.kind === "embed") {
+        buffers[operation.output] = tokens.map((token, position) => this.#embed(operation, token, position));
+        continue;
+      }
+      const input = at(buffers, operation.input);
+      if (operation.kind === "sample") return input.map((row) => this.#project(operation, row));
+      buffers[operation.output] =
+        operation.kind === "attend"
+          ? this.#attend(operation, input)
+          : input.map((row, i) => this.#linear(operation, row, buffers[operation.output]?.[i]));
+    }
+    throw new Error("the program has no sample");
+  }
+
+  #embed({ tokens, positions }: Embed, token: number, position: number): Row {
+    const row = at(at(this.#matrices, tokens), token).slice();
+    return positions === undefined ? row : addScaled(row, at(at(this.#matrices, positions), position));
+  }
+
+  #biased(row: Row, bias: number | undefined): Row {
+    return bias === undefined ? row : addScaled(row, at(this.#vectors, bias));
+  }
+
+  #normed(row: Row, norm: Norm | undefined): Row {
+    if (!norm) return row;
+    const mean = norm.kind === "layer" ? row.reduce((a, b) => a + b) / row.length : 0;
+    const centred = row.map((x) => x - mean);
+    const deviation = Math.sqrt(dot(centred, centred) / row.length + norm.epsilon);
+    const scaled = at(this.#vectors, norm.weight).map((weight, i) => (weight * at(centred, i)) / deviation);
+    return this.#biased(scaled, norm.bias);
+  }
+
+  #product({ matrix, norm }: Linear | Sample, row: Row): Row {
+    const input = this.#normed(row, norm);
+    return new Float64Array(at(this.#matrices, matrix).map((weights) => dot(weights, input)));
+  }
+
+  #project(sample: Sample, row: Row): Row {
+    return this.#product(sample, row).subarray(0, sample.vocabularySize);
+  }
+
+  #linear(linear: Linear, row: Row, held: Row | undefined): Row {
+    const y = this.#biased(this.#product(linear, row), linear.bias);
+    const activate = ACTIVATIONS[linear.activation];
+    const half = y.length / 2;
+    const output = linear.gated ? y.subarray(0, half).map((x, i) => activate(x) * at(y, half + i)) : y.map(activate);
+    return linear.accumulate && held ? addScaled(output, held) : output;
+  }
+
+  #rotated(head: Row, position: number, frequencies: number | undefined): Row {
+    if (frequencies === undefined) return head;
+    const half = head.length / 2;
+    const turned = new Float64Array(head.length);
+    at(this.#vectors, frequencies).forEach((frequency, i) => {
+      const angle = Math.fround(position * frequency);
+      turned[i] = at(head, i) * Math.cos(angle) - at(head, i + half) * Math.sin(angle);
+      turned[i + half] = at(head, i + half) * Math.cos(angle) + at(head, i) * Math.sin(angle);
+    });
+    return turned;
+  }
+
+  #attend(attend: Attend, input: Row[]): Row[] {
+    const { heads, kvHeads, headSize } = attend;
+    const window = at(this.#program.poolWindowTokens, attend.pool);
+    const rows = input.map((row) => split(row, headSize));
+    const prepared = (head: number, norm: Norm | undefined) =>
+      rows.map((row, position) => this.#rotated(this.#normed(at(row, head), norm), position, attend.rotaryFrequencies));
+    const output = input.map(() => new Float64Array(heads * headSize));
+    for (let head = 0; head < heads; head++) {
+      const kvHead = Math.floor(head / (heads / kvHeads));
+      const keys = prepared(heads + kvHead, attend.keyNorm);
+      const values = rows.map((row) => at(row, heads + kvHeads + kvHead));
+      prepared(head, attend.queryNorm).forEach((query, position) => {
+        const first = Math.max(0, position - window + 1);
+        const scores = keys.slice(first, position + 1).map((key) => attend.scale * dot(query, key));
+        const sum = at(output, position).subarray(head * headSize, (head + 1) * headSize);
+        logSoftmax(new Float64Array(scores)).forEach((logWeight, i) => {
+          addScaled(sum, at(values, first + i), Math.exp(logWeight));
+        });
+      });
+    }
+    return output;
+  }
+}

@@ -1,0 +1,49 @@
+import type { SyntheticShape } from "../synthetic-program.ts";
+import type { Precision } from "../tolerance.ts";
+import type { Backend } from "./backends.ts";
+
+/** Small enough for every back end. */
+export const TINY: SyntheticShape = {
+  type: "bf16",
+  width: 44,
+  feedForward: 75,
+  heads: 3,
+  kvHeads: 1,
+  headSize: 24,
+  windowTokens: [Infinity],
+  norm: "rms",
+  activation: "silu",
+  gated: true,
+  biases: false,
+  headNorms: false,
+  tied: false,
+  vocabularySize: 101,
+  paddingRows: 0,
+};
+
+/** What sets GPT-2 apart. */
+export const LAYER_NORMED: Partial<SyntheticShape> = {
+  norm: "layer",
+  activation: "gelu_tanh",
+  gated: false,
+  biases: true,
+  learnedPositions: 256,
+  tied: true,
+};
+
+export type Format = Omit<Precision, "device"> & { readonly name: string };
+
+export const UNQUANTIZED: Format = { name: "stored weights", quantization: "none", kvType: "auto" };
+
+export function formatsOf(backend: Backend): Format[] {
+  const fp8: Format[] = [
+    { name: "fp8 KV", quantization: "none", kvType: "fp8" },
+    { name: "fp8 weights", quantization: "fp8", kvType: "auto" },
+  ];
+  return [
+    UNQUANTIZED,
+    { name: "int8", quantization: "int8", kvType: "auto" },
+    { name: "int4", quantization: "int4", kvType: "auto" },
+    ...(backend.hasFp8 ? fp8 : []),
+  ];
+}
