@@ -10,6 +10,7 @@ import {
 import { checkRequest } from "./check-request.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
 import type { Step } from "./scheduler/step.ts";
+import { sum } from "./statistics.ts";
 import { type StreamHost, TokenStream } from "./token-stream.ts";
 
 /** One step runs while the next waits behind it, so the device does not wait for TypeScript. */
@@ -65,7 +66,7 @@ export class Engine implements TokenService {
     });
     this.info = {
       description: runner.info.description,
-      weightBytes: runner.info.matrixBytes.reduce((sum, bytes) => sum + bytes, 0),
+      weightBytes: sum(runner.info.matrixBytes),
       kvCacheTokens: this.load().totalBlocks * BLOCK_TOKENS,
       targetStepMs: options.targetStepMs,
     };

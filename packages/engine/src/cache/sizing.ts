@@ -1,5 +1,6 @@
 import type { Device, RunnerInfo } from "@slipstream/kernels";
 import { BLOCK_TOKENS, blocksFor, SlipstreamError } from "@slipstream/protocol";
+import { sum } from "../statistics.ts";
 
 const MIB = 2 ** 20;
 
@@ -30,7 +31,7 @@ export interface CacheSize {
 
 export function sizeCache(wishes: CacheWishes, info: RunnerInfo, contextTokens: number): CacheSize {
   const { device, kvCacheTokens, maxModelTokens, machineShare = 1 } = wishes;
-  const blockBytes = info.blockBytes.reduce((sum, bytes) => sum + bytes, 0);
+  const blockBytes = sum(info.blockBytes);
   const affordableBytes = (info.freeBytes * FREE_MEMORY_SHARE[device] - HEADROOM_BYTES[device]) * machineShare;
   const defaultBlocks = Math.min(Math.floor(affordableBytes / blockBytes), blocksFor(MAX_DEFAULT_TOKENS));
   const blocks =

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { median } from "../statistics.ts";
 import { tokensOf } from "../testing/requests.ts";
 import { CostModel } from "./cost-model.ts";
 import { fitNonNegative } from "./fit.ts";
@@ -52,8 +53,6 @@ function simulate({ targetMs, maxTokens, timeMs }) {
   run(new Work(FULL).addSpan(0, 30, 1), false);
   return { pacer, run, prefill };
 }
-
-const median = (values) => values.toSorted((left, right) => left - right)[values.length >> 1];
 
 describe.each(Object.entries(DEVICES))("on a simulated %s", (_, device) => {
   test.each([1, 4, 16])(

@@ -1,8 +1,10 @@
+import { sum } from "../statistics.ts";
+
 /** For each pool, its window and its share of the KV bytes of a token. */
 export type AttentionShape = readonly { readonly windowTokens: number; readonly share: number }[];
 
 export function attentionShape(poolWindowTokens: readonly number[], blockBytes: readonly number[]): AttentionShape {
-  const totalBytes = blockBytes.reduce((sum, bytes) => sum + bytes, 0);
+  const totalBytes = sum(blockBytes);
   return poolWindowTokens.map((windowTokens, pool) => ({
     windowTokens,
     share: (blockBytes[pool] as number) / totalBytes,

@@ -1,17 +1,7 @@
-import type { Sampling, TokenChunk, TokenRequest, TokenService } from "@slipstream/protocol";
+import type { TokenChunk, TokenRequest, TokenService } from "@slipstream/protocol";
+import { GREEDY } from "../profile/probe.ts";
 
-export const GREEDY: Sampling = {
-  temperature: 0,
-  topK: 0,
-  topP: 1,
-  minP: 0,
-  repetitionPenalty: 1,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  logitBias: [],
-  seed: 0n,
-  choice: 0,
-};
+export { GREEDY };
 
 /** Ids below 199. For one seed, a shorter run is a prefix of a longer one. */
 export function tokensOf(seed: number, count: number): number[] {

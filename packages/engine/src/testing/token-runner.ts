@@ -10,6 +10,7 @@ import {
   type StepResult,
 } from "@slipstream/kernels";
 import { BLOCK_TOKENS, blocksFor, firstLiveBlock, type TokenLogprobs, type TokenRequest } from "@slipstream/protocol";
+import { sum } from "../statistics.ts";
 
 export const TOY_VOCABULARY = 200;
 
@@ -46,10 +47,6 @@ function toyLogprobs(state: number, token: number, topCount: number): TokenLogpr
   const logprobOf = (candidate: number): number => -1 - (mix(state, candidate) & 0xffff);
   const top = Array.from({ length: topCount }, (_, rank) => ({ token: rank, logprob: logprobOf(rank) }));
   return { logprob: logprobOf(token), top };
-}
-
-function sum(values: Iterable<number>): number {
-  return [...values].reduce((total, value) => total + value, 0);
 }
 
 /** What the toy model gives for a request, worked out with no blocks, steps or scheduler. */

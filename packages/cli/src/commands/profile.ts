@@ -1,0 +1,35 @@
+import { Command } from "commander";
+import { addModelFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
+import { integer, listOf } from "../flags/parsers.ts";
+import { examples } from "../output.ts";
+import type { ProfileFlags } from "./profile/run.ts";
+
+const MAX_BATCH = 4096;
+
+export function profileCommand(): Command {
+  return addModelFlags(new Command("profile"))
+    .description("measure this machine: its ceilings, the cost of a step, and each operation's place on the roofline")
+    .argument("<model>", MODEL_ARGUMENT)
+    .optionsGroup("What to measure:")
+    .option(
+      "--batch-sizes <list>",
+      "streams in a decode step (default: 1 to 32, or to 512 on a GPU)",
+      listOf(integer(1, MAX_BATCH)),
+    )
+    .option("--context-tokens <n>", "tokens behind each decoding stream (default: 128)", integer(1))
+    .option("--prefill-tokens <n>", "length of the prompt (default: 512, or 4096 on a GPU)", integer(1))
+    .optionsGroup("Results:")
+    .option("--json <file>", "save the results; - is standard output")
+    .option("--html <file>", "write a self-contained report")
+    .addHelpText(
+      "after",
+      examples(
+        "profile HuggingFaceTB/SmolLM2-135M-Instruct --html profile.html",
+        "profile ./llama-8b --random-weights --quantize int8 --batch-sizes 1,8,64 --context-tokens 2048",
+      ),
+    )
+    .action(async (model: string, flags: ProfileFlags) => {
+      const { runProfile } = await import("./profile/run.ts");
+      await runProfile(model, flags);
+    });
+}

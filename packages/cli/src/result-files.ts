@@ -1,0 +1,55 @@
+import { access, constants, stat, writeFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { SlipstreamError } from "@slipstream/protocol";
+import { print } from "./output.ts";
+
+const STANDARD_OUTPUT = "-";
+
+/** Where a measuring command saves its results. */
+export interface ResultFlags {
+  readonly json?: string;
+  readonly html?: string;
+}
+
+export interface Result {
+  readonly text: string;
+  readonly data: unknown;
+  html(): string;
+}
+
+/** Call before the run, so that a slip in a path costs neither its results nor an input file. */
+export async function checkResultFiles({ json, html }: ResultFlags, inputs: readonly string[] = []): Promise<void> {
+  const taken = inputs.map((path) => resolve(path));
+  for (const output of [json === STANDARD_OUTPUT ? undefined : json, html]) {
+    if (!output) continue;
+    await writing(output, async (path) => {
+      if (taken.includes(resolve(path))) throw new Error("another flag names the same file");
+      const existing = await stat(path).catch(() => undefined);
+      if (existing?.isDirectory()) throw new Error("it is a folder");
+      await access(existing ? path : dirname(path), constants.W_OK);
+    });
+    taken.push(resolve(output));
+  }
+}
+
+/** Prints the text, to standard error if the JSON takes standard output, and writes the files that were asked for. */
+export async function deliverResult(flags: ResultFlags, result: Result): Promise<void> {
+  const json = JSON.stringify(result.data, null, 2);
+  if (flags.json === STANDARD_OUTPUT) {
+    process.stderr.write(`${result.text}\n`);
+    print(json);
+  } else {
+    print(result.text);
+    if (flags.json) await writing(flags.json, (path) => writeFile(path, `${json}\n`));
+  }
+  if (flags.html) {
+    const page = result.html();
+    await writing(flags.html, (path) => writeFile(path, page));
+  }
+}
+
+async function writing(path: string, action: (path: string) => Promise<void>): Promise<void> {
+  await action(path).catch((cause: Error) => {
+    throw new SlipstreamError("invalid_argument", `cannot write ${path}: ${cause.message}`, { cause });
+  });
+}

@@ -1,0 +1,60 @@
+import type { Attend, Linear, Matrix, Operation, Program, RunnerInfo } from "@slipstream/kernels";
+import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { Work } from "../cost/work.ts";
+import { sum } from "../statistics.ts";
+import type { Probe, ProbeSpan } from "./probe.ts";
+
+/** The least that an operation must do. Bytes are weights and KV cache read once; activations are not counted. */
+export interface Demand {
+  readonly bytes: number;
+  readonly flops: number;
+}
+
+/** One for each operation of the program, over all of the probe's steps. */
+export function demandsOf(program: Program, info: RunnerInfo, probe: Probe): Demand[] {
+  return program.operations.map((operation) => total(probe.map((spans) => demandOf(operation, program, info, spans))));
+}
+
+export function total(demands: readonly Demand[]): Demand {
+  return { bytes: sum(demands.map(({ bytes }) => bytes)), flops: sum(demands.map(({ flops }) => flops)) };
+}
+
+/** The operation's part in its layer. Those with one name are reported together. */
+export function roleOf({ operations }: Program, index: number): string {
+  const operation = operations[index] as Operation;
+  if (operation.kind === "embed") return "embedding";
+  if (operation.kind === "attend") return "attention";
+  if (operation.kind === "sample") return "output layer and sampling";
+  if (operations[index + 1]?.kind === "attend") return "query, key and value";
+  if (operations[index - 1]?.kind === "attend") return "attention output";
+  return isActivated(operation) ? "feed-forward up" : "feed-forward down";
+}
+
+function isActivated({ gated, activation }: Linear): boolean {
+  return gated || activation !== "none";
+}
+
+function demandOf(operation: Operation, program: Program, info: RunnerInfo, spans: readonly ProbeSpan[]): Demand {
+  const windowTokens = operation.kind === "attend" ? (program.poolWindowTokens[operation.pool] as number) : Infinity;
+  const work = new Work([{ windowTokens, share: 1 }]);
+  for (const { start, tokenCount, outputCount } of spans) work.addSpan(start, tokenCount, outputCount);
+
+  if (operation.kind === "attend") {
+    const flops = 4 * work.pairs * operation.heads * operation.headSize;
+    return { bytes: work.context * cachedBytesPerToken(operation, program, info), flops };
+  }
+  const matrix = operation.kind === "embed" ? operation.tokens : operation.matrix;
+  const { parts } = program.matrices[matrix] as Matrix;
+  const bytes = info.matrixBytes[matrix] as number;
+  if (operation.kind === "embed")
+    return { bytes: (work.tokens * bytes) / sum(parts.map(({ rows }) => rows)), flops: 0 };
+  const rows = operation.kind === "sample" ? work.outputs : work.tokens;
+  return { bytes: rows > 0 ? bytes : 0, flops: 2 * rows * sum(parts.map((part) => part.rows * part.columns)) };
+}
+
+/** The layers of a pool share its blocks in proportion to their keys' width. */
+function cachedBytesPerToken(attend: Attend, { operations }: Program, info: RunnerInfo): number {
+  const widthOf = (other: Operation): number =>
+    other.kind === "attend" && other.pool === attend.pool ? other.kvHeads * other.headSize : 0;
+  return ((info.blockBytes[attend.pool] as number) / BLOCK_TOKENS) * (widthOf(attend) / sum(operations.map(widthOf)));
+}

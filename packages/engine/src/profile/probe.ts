@@ -1,0 +1,136 @@
+import { type Plan, type Runner, SAMPLE, type StepResult } from "@slipstream/kernels";
+import { BLOCK_TOKENS, blocksFor, firstLiveBlock, type Sampling } from "@slipstream/protocol";
+import { median, sum } from "../statistics.ts";
+
+/** Probes take turns, so that a noisy moment falls on all of them. */
+const ROUNDS = 3;
+const ROUND_MS = 120;
+/** A probe that has run for this long sits out the remaining rounds. */
+const PROBE_MS = 1500;
+const NO_TOKENS = new Int32Array(0);
+
+export const GREEDY: Sampling = {
+  temperature: 0,
+  topK: 0,
+  topP: 1,
+  minP: 0,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  logitBias: [],
+  seed: 0n,
+  choice: 0,
+};
+
+export interface ProbeSpan {
+  readonly start: number;
+  readonly tokenCount: number;
+  readonly outputCount: number;
+  /** The span's sequence has consecutive blocks from this one, in every pool. */
+  readonly firstBlock: number;
+}
+
+/** Steps that are timed together, each as its spans. */
+export type Probe = readonly (readonly ProbeSpan[])[];
+
+/** Runs made-up steps on a device, two in flight as the engine does. */
+export class Prober {
+  readonly #runner: Runner;
+  readonly #windows: readonly number[];
+  readonly #vocabularySize: number;
+  #admittedSlots = 0;
+
+  constructor(runner: Runner, poolWindowTokens: readonly number[], vocabularySize: number) {
+    this.#runner = runner;
+    this.#windows = poolWindowTokens;
+    this.#vocabularySize = vocabularySize;
+  }
+
+  /** Writes the last `tokenCount` positions of each block, as a sequence of its own. */
+  async fillBlocks(blocks: number, tokenCount: number, spansPerStep: number): Promise<void> {
+    const span = { start: BLOCK_TOKENS - tokenCount, tokenCount, outputCount: 0 };
+    for (let first = 0; first < blocks; first += spansPerStep) {
+      const length = Math.min(spansPerStep, blocks - first);
+      await this.#run([Array.from({ length }, (_, index) => ({ ...span, firstBlock: first + index }))]);
+    }
+  }
+
+  /** For each probe, the median time of its steps together. */
+  async timeSteps(probes: readonly Probe[]): Promise<Map<Probe, number>> {
+    const times = new Map(probes.map((probe): [Probe, number[]] => [probe, []]));
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const [probe, ms] of times) {
+        if (sum(ms) < PROBE_MS) ms.push(...(await this.#repeat(probe)).map(busyMs));
+      }
+    }
+    return new Map([...times].map(([probe, ms]) => [probe, median(ms)]));
+  }
+
+  /** For each operation of the program, its median time over the probe's steps together. */
+  async timeOperations(probe: Probe): Promise<number[]> {
+    this.#runner.timeOperations(true);
+    const runs = await this.#repeat(probe);
+    this.#runner.timeOperations(false);
+    return Array.from(runs[0]?.[0]?.operationMs ?? [], (_, operation) =>
+      median(runs.map((results) => sum(results.map((result) => result.operationMs?.[operation] as number)))),
+    );
+  }
+
+  /** The first run warms caches and captures graphs. It counts only where a run is too slow to repeat. */
+  async #repeat(probe: Probe): Promise<StepResult[][]> {
+    const first = await this.#run(probe);
+    if (busyMs(first) > PROBE_MS) return [first];
+    const runs: StepResult[][] = [];
+    let running = this.#run(probe);
+    for (let ms = busyMs(first), last = false; !last; ) {
+      last = ms >= ROUND_MS;
+      const finishing = running;
+      if (!last) running = this.#run(probe);
+      // If this run fails, so does the next, which nobody then awaits.
+      running.catch(() => {});
+      const results = await finishing;
+      runs.push(results);
+      ms += busyMs(results);
+    }
+    return runs;
+  }
+
+  #run(probe: Probe): Promise<StepResult[]> {
+    return Promise.all(probe.map((spans) => this.#runner.submit(this.#planOf(spans))));
+  }
+
+  #planOf(spans: readonly ProbeSpan[]): Plan {
+    const admissions = [];
+    for (; this.#admittedSlots < spans.length; this.#admittedSlots++) {
+      const unbanned = { bannedTokens: NO_TOKENS, bannedUntil: 0 };
+      admissions.push({
+        slot: this.#admittedSlots,
+        sampling: GREEDY,
+        history: NO_TOKENS,
+        promptTokens: 0,
+        ...unbanned,
+      });
+    }
+    const blocks = spans.flatMap(({ start, tokenCount, firstBlock }) =>
+      this.#windows.flatMap((window) => {
+        const firstLive = firstLiveBlock(start, window);
+        return Array.from(
+          { length: blocksFor(start + tokenCount) - firstLive },
+          (_, index) => firstBlock + firstLive + index,
+        );
+      }),
+    );
+    const tokens = new Int32Array(sum(spans.map((span) => span.tokenCount)));
+    return {
+      admissions,
+      spans: Int32Array.from(spans.flatMap((span, slot) => [slot, span.start, span.tokenCount, span.outputCount])),
+      tokens: tokens.map(() => Math.random() * this.#vocabularySize),
+      blocks: Int32Array.from(blocks),
+      targets: new Int32Array(sum(spans.map((span) => span.outputCount))).fill(SAMPLE),
+    };
+  }
+}
+
+function busyMs(results: readonly StepResult[]): number {
+  return sum(results.map((result) => result.busyMs));
+}
