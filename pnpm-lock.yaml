@@ -132,6 +132,9 @@ importers:
 
   packages/gateway:
     dependencies:
+      '@bufbuild/protobuf':
+        specifier: ^2.17.0
+        version: 2.17.0
       '@grpc/grpc-js':
         specifier: ^1.14.7
         version: 1.14.7

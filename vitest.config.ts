@@ -1,13 +1,16 @@
 import { defineConfig } from "vitest/config";
 import { CountReporter } from "./tests/count-reporter.ts";
 
-export default defineConfig({
+/** These need programs that `npm test` does not install. `vitest run --mode tools` runs them, as CI does. */
+const TOOL_TESTS = ["tests/tools/*.test.ts"];
+
+export default defineConfig(({ mode }) => ({
   test: {
-    include: ["packages/*/src/**/*.test.ts", "tests/**/*.test.ts"],
+    include: mode === "tools" ? TOOL_TESTS : ["packages/*/src/**/*.test.ts", "tests/*.test.ts"],
     globalSetup: "tests/install-servers.ts",
     reporters: ["default", new CountReporter()],
     testTimeout: 60_000,
     hookTimeout: 300_000,
     expect: { poll: { timeout: 30_000, interval: 20 } },
   },
-});
+}));

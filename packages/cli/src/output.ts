@@ -1,3 +1,6 @@
+/** Starts the one line of a failed command, as it does in commander's own. */
+export const ERROR_PREFIX = "error: ";
+
 /** Writes a line of a command's result. Logs and progress go to standard error, so that results can be piped. */
 export function print(line = ""): void {
   process.stdout.write(`${line}\n`);

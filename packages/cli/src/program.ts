@@ -1,17 +1,35 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
-import { readFlagsFromEnvironment } from "./flags/environment.ts";
+import { chatCommand } from "./commands/chat.ts";
+import { clusterCommand } from "./commands/cluster.ts";
+import { gatewayCommand } from "./commands/gateway.ts";
+import { loadCommand } from "./commands/load.ts";
+import { profileCommand } from "./commands/profile.ts";
+import { pullCommand } from "./commands/pull.ts";
+import { serveCommand } from "./commands/serve.ts";
+import { workerCommand } from "./commands/worker.ts";
 import { examples } from "./output.ts";
 
 /** A command's file imports other packages only inside its action, so each command loads only what it runs. */
+const COMMANDS = [
+  serveCommand,
+  chatCommand,
+  pullCommand,
+  clusterCommand,
+  gatewayCommand,
+  workerCommand,
+  loadCommand,
+  profileCommand,
+];
+
 export function buildProgram(): Command {
   const program = new Command("slipstream")
     .description(manifest.description)
     .version(manifest.version)
-    .hook("preSubcommand", (_program, command) => readFlagsFromEnvironment(command))
+    // Commander would put its "Did you mean" on a line of its own.
+    .configureOutput({ outputError: (text, write) => write(`${text.trim().replaceAll("\n", " ")}\n`) })
     .addHelpText("after", examples("serve", 'chat "Why is the sky blue?"', "serve --help"))
     .addHelpText("afterAll", "\nEvery flag also reads SLIPSTREAM_<FLAG>: --grpc-port is SLIPSTREAM_GRPC_PORT.");
-  const commands: Command[] = [];
-  for (const command of commands) program.addCommand(command);
+  for (const command of COMMANDS) program.addCommand(command().copyInheritedSettings(program));
   return program;
 }

@@ -1,6 +1,6 @@
 import type { Device, KvType, Quantization } from "@slipstream/kernels";
 import { type Command, Option } from "commander";
-import { decimal, integer } from "./parsers.ts";
+import { decimal, integer, nonEmpty } from "./parsers.ts";
 
 /** Which checkpoint to load, and how to compute with it. */
 export interface ModelFlags {
@@ -19,6 +19,10 @@ export interface EngineFlags extends ModelFlags {
   readonly kvCacheTokens?: number;
   readonly maxModelLen?: number;
   readonly targetStepMs?: number;
+  readonly maxSlots?: number;
+  readonly maxStepTokens?: number;
+  readonly maxWaiting?: number;
+  readonly machineShare?: number;
 }
 
 export const MODEL_ARGUMENT = "a Hugging Face model id, or a folder";
@@ -46,9 +50,13 @@ export function addModelFlags(command: Command): Command {
 
 export function addEngineFlags(command: Command): Command {
   return addModelFlags(command)
-    .option("--name <name>", "the name that requests use (default: the model argument)")
+    .option("--name <name>", "the name that requests use (default: the model argument)", nonEmpty)
     .option("--chat-template <file>", "a Jinja template to use in place of the model's own")
     .option("--kv-cache-tokens <n>", "size of the KV cache (default: from free memory)", integer(1))
     .option("--max-model-len <n>", "most tokens in prompt and output (default: the model's context)", integer(2))
-    .option("--target-step-ms <ms>", "time between tokens that long prompts are chunked to keep", decimal(0.1));
+    .option("--target-step-ms <ms>", "time between tokens that long prompts are chunked to keep", decimal(0.1))
+    .option("--max-slots <n>", "requests that run at once (default: by device)", integer(1))
+    .option("--max-step-tokens <n>", "tokens in one step (default: by device)", integer(1))
+    .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1))
+    .option("--machine-share <share>", "the part of the cores and free memory that defaults take", decimal(0.001, 1));
 }

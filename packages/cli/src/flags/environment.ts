@@ -1,5 +1,5 @@
 import { SlipstreamError } from "@slipstream/protocol";
-import type { Command, Option } from "commander";
+import { Command, type Option } from "commander";
 
 const ON = ["1", "true", "yes", "on"];
 const OFF = ["0", "false", "no", "off"];
@@ -8,13 +8,14 @@ export function variableOf(option: Option): string {
   return `SLIPSTREAM_${option.name().toUpperCase().replaceAll("-", "_")}`;
 }
 
-/** Lets each flag of a command be set by its variable. The command line wins, and an empty variable is unset. */
-export function readFlagsFromEnvironment(command: Command): void {
-  for (const option of command.options) {
+/** A command whose every flag also reads its variable. The command line wins, and an empty variable is unset. */
+export class Subcommand extends Command {
+  override addOption(option: Option): this {
     const variable = variableOf(option);
     const text = process.env[variable];
     const takesValue = option.required || option.optional;
     if (text && (takesValue || isOn(variable, text))) option.env(variable);
+    return super.addOption(option);
   }
 }
 

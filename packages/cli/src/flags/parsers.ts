@@ -15,6 +15,12 @@ export function integer(min: number, max = Number.POSITIVE_INFINITY): Parser<num
 /** 0 asks the system for a free port. */
 export const port = integer(0, 65_535);
 
+/** An empty value is nearly always a shell variable that was not set. */
+export function nonEmpty(text: string): string {
+  if (text.trim() === "") throw new InvalidArgumentError("It must not be empty.");
+  return text;
+}
+
 /** Values with commas between them, such as `1,4,16`. */
 export function listOf<T>(parse: Parser<T>): Parser<T[]> {
   return (text) => text.split(",").map((item) => parse(item.trim()));

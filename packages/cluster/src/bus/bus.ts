@@ -94,6 +94,7 @@ export class Bus {
       dialled = await dial(this.#server);
     }
     const connection = dialled;
+    if (reported) this.#logger.info({ nats: this.#server.address }, "connected to NATS");
     if (signal.aborted) return connection.close();
     signal.addEventListener("abort", () => void connection.close());
     for (const [subject, listener] of Object.entries(listeners.subjects))
@@ -105,13 +106,15 @@ export class Bus {
     const fields = { nats: this.#server.address };
     const comeUp = () => {
       this.#connection = connection;
-      this.#logger.info(fields, "connected to NATS");
       listeners.connected();
     };
     comeUp();
     for await (const { type } of connection.status()) {
       if (connection.isClosed()) return;
-      if (type === "reconnect") comeUp();
+      if (type === "reconnect") {
+        this.#logger.info(fields, "reconnected to NATS");
+        comeUp();
+      }
       if (type === "disconnect" && this.#connection) {
         this.#connection = undefined;
         this.#logger.warn(fields, "lost the connection to NATS; reconnecting");

@@ -15,8 +15,7 @@ export interface ChildOptions {
   readonly command: string;
   readonly args: readonly string[];
   readonly env?: NodeJS.ProcessEnv;
-  /** Each line of its standard output and error. */
-  onLine(line: string): void;
+  onLine(line: string, stream: "stdout" | "stderr"): void;
 }
 
 /** A process that cannot outlive this one. It has its own process group, so Ctrl-C reaches the parent alone. */
@@ -27,7 +26,9 @@ export class Child {
 
   constructor({ command, args, env, onLine }: ChildOptions) {
     this.#process = spawn("/bin/sh", ["-c", TETHER, "sh", command, ...args], { env, detached: true });
-    for (const input of [this.#process.stdout, this.#process.stderr]) createInterface({ input }).on("line", onLine);
+    for (const stream of ["stdout", "stderr"] as const) {
+      createInterface({ input: this.#process[stream] }).on("line", (line) => onLine(line, stream));
+    }
     this.ended = once(this.#process, "close").then(([code, signal]) =>
       signal ? `by ${signal}` : `with status ${code}`,
     );

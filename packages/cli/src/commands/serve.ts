@@ -1,0 +1,37 @@
+import { DEFAULT_MODEL } from "@slipstream/model/default";
+import type { Command } from "commander";
+import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
+import { Subcommand } from "../flags/environment.ts";
+import { type ApiFlags, addApiFlags } from "../flags/network.ts";
+import { examples } from "../output.ts";
+import { checkApiFlags } from "../serving/listen.ts";
+
+export function serveCommand(): Command {
+  return addEngineFlags(addApiFlags(new Subcommand("serve")))
+    .description("serve a model over gRPC and OpenAI's HTTP API, in one process")
+    .argument("[model]", MODEL_ARGUMENT, DEFAULT_MODEL)
+    .addHelpText(
+      "after",
+      examples(
+        "serve",
+        "serve HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize int8",
+        'serve ./my-model --name mine --host 0.0.0.0 --api-key "$KEY"',
+      ),
+    )
+    .action(serve);
+}
+
+async function serve(model: string, flags: ApiFlags & EngineFlags): Promise<void> {
+  await checkApiFlags(flags);
+  const { launchEngine } = await import("../serving/launch-engine.ts");
+  const { engine, report } = await launchEngine(model, flags);
+  try {
+    const { createLogger } = await import("../logger.ts");
+    const { serveApi } = await import("../serving/serve-api.ts");
+    const logger = createLogger(flags.logLevel);
+    const onListening = () => report(logger);
+    await serveApi({ service: engine, model: engine.models()[0], fault: engine.fault, flags, logger, onListening });
+  } finally {
+    engine.close();
+  }
+}

@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
+import { Subcommand } from "../flags/environment.ts";
+import { addRoleFlags, type NatsFlags, natsFlag, type RoleFlags } from "../flags/network.ts";
+import { examples } from "../output.ts";
+
+export type WorkerFlags = RoleFlags & NatsFlags & EngineFlags;
+
+export function workerCommand(): Command {
+  return addEngineFlags(addRoleFlags(new Subcommand("worker"), "for /healthz and /readyz").addOption(natsFlag()))
+    .description("run a model on one device, for a cluster's gateways")
+    .argument("<model>", MODEL_ARGUMENT)
+    .addHelpText(
+      "after",
+      examples(
+        "worker HuggingFaceTB/SmolLM2-135M-Instruct --port 8001",
+        "worker ./my-model --name mine --device cuda --nats nats://broker:4222",
+      ),
+    )
+    .action(async (model: string, flags: WorkerFlags) => {
+      const { runWorker } = await import("./worker/run.ts");
+      await runWorker(model, flags);
+    });
+}

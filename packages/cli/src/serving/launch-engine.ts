@@ -1,0 +1,29 @@
+import { type Engine, startEngine } from "@slipstream/engine";
+import type { EngineFlags } from "../flags/engine.ts";
+import type { Logger } from "../logger.ts";
+import { resolveModelOptions } from "../model-options.ts";
+
+export interface LaunchedEngine {
+  readonly engine: Engine;
+  /** Logs what was loaded. It waits for the rest of start-up, so that a failure there is the only line. */
+  report(logger: Logger): void;
+}
+
+export async function launchEngine(model: string, flags: EngineFlags): Promise<LaunchedEngine> {
+  const { options, deviceReason } = await resolveModelOptions(model, flags);
+  const { name = model, kvCacheTokens, targetStepMs, maxSlots, maxStepTokens, maxWaiting, machineShare } = flags;
+  const engine = await startEngine({
+    ...options,
+    ...{ name, kvCacheTokens, targetStepMs, maxSlots, maxStepTokens, maxWaiting, machineShare },
+    maxModelTokens: flags.maxModelLen,
+    chatTemplatePath: flags.chatTemplate,
+  });
+  const report = (logger: Logger) => {
+    const [served] = engine.models();
+    const { description, ...sizes } = engine.info;
+    logger.info({}, `computing on ${options.device} (${description}), since ${deviceReason}`);
+    const identity = { commit: options.folder.commit, fingerprint: served?.fingerprint };
+    logger.info({ ...identity, maxModelTokens: served?.maxModelTokens, ...sizes }, `loaded ${name}`);
+  };
+  return { engine, report };
+}

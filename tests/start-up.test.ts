@@ -1,0 +1,119 @@
+import { once } from "node:events";
+import { copyFileSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { freshSettings } from "@slipstream/cluster/local";
+import { resolveModel } from "@slipstream/model";
+import { describe, expect, onTestFinished, test } from "vitest";
+import manifest from "../package.json";
+import { CHAT_MODEL, FREE_PORTS, run, start } from "./support/slipstream-process.ts";
+
+async function expectOneLine(args: string[], message: RegExp, env = {}) {
+  const { code, stdout, stderr } = await run(args, { env });
+  expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(/^error: .+\n$/) });
+  expect(stderr).toMatch(message);
+}
+
+/** A copy of the chat model, for a test to spoil. */
+async function copyModel(...files: string[]): Promise<string> {
+  const { path } = await resolveModel(CHAT_MODEL, { weights: true });
+  const folder = mkdtempSync(join(tmpdir(), "slipstream-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  for (const name of ["config.json", "tokenizer.json", "tokenizer_config.json", ...files]) {
+    copyFileSync(join(path, name), join(folder, name));
+  }
+  return folder;
+}
+
+describe("flags", () => {
+  test("--version and --help", async () => {
+    expect((await run(["--version"])).stdout).toBe(`${manifest.version}\n`);
+    const commands = (await run(["--help"])).stdout.match(/(?<=^ {2})\w+(?= \[options\])/gm);
+    expect(commands).toEqual(expect.arrayContaining(["serve", "gateway", "worker", "cluster", "pull", "chat"]));
+    for (const name of commands)
+      expect((await run([name, "--help"])).stdout).toContain(`Examples:\n  slipstream ${name}`);
+  });
+
+  test.each([
+    ["serv", /unknown command 'serv'.*serve/],
+    ["serve --prot 1", /unknown option '--prot'.*--port/],
+    ["serve --port 65536", /--port.*from 0 to 65535/],
+    ["serve --threads 1.5", /--threads.*whole number/],
+    ["serve --quantize int3", /--quantize.*int8, int4, fp8/],
+    ["serve --api-key=", /--api-key.*empty/],
+    ["serve --api-key k --no-auth", /--no-auth.*--api-key/],
+    ["serve one two", /too many arguments/],
+    ["worker", /missing required argument 'model'/],
+    ["worker some/model --nats http://127.0.0.1", /--nats must look like/],
+    ["cluster some/model --workers 0", /--workers/],
+    ["chat --url http://127.0.0.1:1 hello", /--url must be a gRPC address/],
+  ])("slipstream %s", (line, message) => expectOneLine(line.split(" "), message));
+
+  test("a bad variable is named", async () => {
+    await expectOneLine(["serve", "./absent", "--port", "0"], /SLIPSTREAM_GRPC_PORT/, { SLIPSTREAM_GRPC_PORT: "many" });
+    await expectOneLine(["serve", "./absent", "--port", "0"], /SLIPSTREAM_NO_AUTH must be true or false/, {
+      SLIPSTREAM_NO_AUTH: "maybe",
+    });
+  });
+
+  test.each(["serve ./absent", "gateway --nats ftp://unused", "cluster ./absent"])(
+    "%s wants a key beyond loopback, and SLIPSTREAM_NO_AUTH=false does not waive it",
+    async (line) => {
+      const env = { SLIPSTREAM_HOST: "0.0.0.0", SLIPSTREAM_NO_AUTH: "false", SLIPSTREAM_API_KEY: "" };
+      await expectOneLine([...line.split(" "), ...FREE_PORTS], /--api-key, or --no-auth/, env);
+    },
+  );
+
+  test("the command line wins over a variable, and --random-weights needs no checkpoint", async () => {
+    const env = { SLIPSTREAM_NAME: "variable", SLIPSTREAM_MAX_MODEL_LEN: "77", SLIPSTREAM_RANDOM_WEIGHTS: "1" };
+    const server = await start(["serve", await copyModel(), "--name", "flag", ...FREE_PORTS], { env });
+    const models = await (await fetch(`${server.httpUrl}/v1/models`)).json();
+    expect(models.data).toMatchObject([{ id: "flag", max_model_len: 77 }]);
+    expect((await server.stop()).code).toBe(0);
+  });
+});
+
+describe("one clear line", () => {
+  test.each([
+    ["serve", "--port"],
+    ["serve", "--grpc-port"],
+    ["worker", "--port"],
+  ])("for %s with its %s in use, before the model is looked for", async (command, flag) => {
+    const taken = createServer().listen(0, "127.0.0.1");
+    onTestFinished(() => void taken.close());
+    await once(taken, "listening");
+    const { port } = taken.address();
+    const message = new RegExp(`port ${port} .* in use.* ${flag}`);
+    await expectOneLine([command, "./absent", "--port", "0", flag, `${port}`], message);
+  });
+
+  test.each(["serve", "cluster"])("for %s with a truncated checkpoint", async (command) => {
+    const folder = await copyModel("model.safetensors");
+    truncateSync(join(folder, "model.safetensors"), 1_000_000);
+    await expectOneLine([command, folder, ...FREE_PORTS], /model\.safetensors.*truncated/);
+  });
+
+  test("for an unsupported architecture", async () => {
+    const folder = await copyModel("model.safetensors");
+    const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
+    writeFileSync(
+      join(folder, "config.json"),
+      JSON.stringify({ ...config, model_type: "mamba", architectures: ["MambaForCausalLM"] }),
+    );
+    await expectOneLine(["serve", folder, ...FREE_PORTS], /mamba/i);
+  });
+
+  test("for a broken tokenizer", async () => {
+    const folder = await copyModel();
+    writeFileSync(join(folder, "tokenizer.json"), "{");
+    await expectOneLine(["serve", folder, "--random-weights", ...FREE_PORTS], /tokenizer\.json/);
+  });
+
+  test("for a folder that is not there", () => expectOneLine(["serve", "./absent", ...FREE_PORTS], /\.\/absent/));
+
+  test("for chat with no server", async () => {
+    const { port } = await freshSettings();
+    await expectOneLine(["chat", "--url", `127.0.0.1:${port}`, "hello"], /no Slipstream server answers/);
+  });
+});
