@@ -3,3 +3,5 @@ packages:
 onlyBuiltDependencies:
   - "@bufbuild/buf"
   - esbuild
+ignoredBuiltDependencies:
+  - protobufjs

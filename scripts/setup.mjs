@@ -24,7 +24,12 @@ function installPackages() {
   const installed = "node_modules/.pnpm/lock.yaml";
   if (existsSync(installed) && readFileSync(installed).equals(readFileSync("pnpm-lock.yaml"))) return;
   const { packageManager } = JSON.parse(readFileSync("package.json", "utf8"));
-  const install = ["install", "--frozen-lockfile", "--config.confirm-modules-purge=false", "--no-update-notifier"];
+  const install = [
+    "install",
+    "--frozen-lockfile",
+    "--config.confirm-modules-purge=false",
+    "--config.update-notifier=false",
+  ];
   if (!run("npx", ["--yes", packageManager, ...install])) fail("the packages could not be installed");
 }
 
