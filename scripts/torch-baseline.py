@@ -18,10 +18,11 @@ import math
 import statistics
 import time
 import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Callable, Iterator, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -152,6 +153,11 @@ def ceilings(device: Device, _shape: Shape, options: argparse.Namespace) -> Iter
     yield {"ceiling": "fp8 product, TFLOP/s", "value": tera_per_second(2 * size**3, fp8_ms)}
 
 
+def multiply_by_each(x: Tensor, weights: list[Tensor], y: Tensor) -> None:
+    for weight in weights:
+        torch.mm(x, weight.t(), out=y)
+
+
 def products(device: Device, shape: Shape, options: argparse.Namespace) -> Iterator[Row]:
     l2_bytes = torch.cuda.get_device_properties(0).L2_cache_size if device.is_cuda else 0
     for name, (outputs, inputs) in shape.products().items():
@@ -160,7 +166,7 @@ def products(device: Device, shape: Shape, options: argparse.Namespace) -> Itera
         weights = [device.weight(outputs, inputs) for _ in range(copies)]
         for rows in options.rows:
             x, y = device.random(rows, inputs), device.random(rows, outputs)
-            ms = device.time_ms(lambda: [torch.mm(x, weight.t(), out=y) for weight in weights]) / copies
+            ms = device.time_ms(partial(multiply_by_each, x, weights, y)) / copies
             yield {
                 "product": name,
                 "rows": rows,
@@ -276,11 +282,16 @@ class Decoder:
 
     def fastest_attention(self, caches: list[tuple[Tensor, Tensor]]) -> tuple[str, Callable]:
         q = self.device.random(caches[0][0].size(0), self.shape.heads, 1, self.shape.head_size)
+
+        def attend_in_each_layer(attend: Callable) -> None:
+            for keys, values in caches:
+                attend(q, keys, values)
+
         times = {}
         for name in ("cudnn", "flash", "efficient"):
             for attend in (attend_grouped, attend_folded):
                 with sdpa_kernel(BACK_ENDS[name]):
-                    times[name, attend] = self.device.try_time_ms(lambda: [attend(q, *cache) for cache in caches])
+                    times[name, attend] = self.device.try_time_ms(partial(attend_in_each_layer, attend))
         return min((choice for choice, ms in times.items() if ms is not None), key=times.get)
 
     def measure(self, streams: int) -> Row:

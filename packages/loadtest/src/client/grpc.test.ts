@@ -18,7 +18,9 @@ const writeTokens = (call, count) => write(call, { choices: [{ tokenIds: Array(c
 
 function answer(call) {
   writeTokens(call, 3);
-  write(call, { choices: [{ tokenIds: [1, 2, 3, 4, 5], finishReason: FinishReason.FINISH_REASON_LENGTH }] });
+  write(call, {
+    choices: [{ tokenIds: [1, 2] }, { tokenIds: [3, 4, 5], finishReason: FinishReason.FINISH_REASON_LENGTH }],
+  });
   const promptTokens = call.request.prompts[0].tokens.ids.length;
   write(call, { usage: { promptTokens, completionTokens: call.request.parameters.maxTokens, cachedTokens: 32 } });
   call.end();

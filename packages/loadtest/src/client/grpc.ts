@@ -41,9 +41,13 @@ export function grpcClient(url: URL, apiKey: string | undefined): Client {
       let state: "waiting" | "streaming" | "finished" = "waiting";
       let usage: Usage | undefined;
       call.on("data", (message: GenerateStreamResponse) => {
-        const [choice] = message.choices;
-        if (choice?.tokenIds.length) listener.onChunk(choice.tokenIds.length, performance.now());
-        if (choice) state = choice.finishReason === FinishReason.FINISH_REASON_UNSPECIFIED ? "streaming" : "finished";
+        // One message can hold several pieces of the same choice.
+        let tokens = 0;
+        for (const { tokenIds, finishReason } of message.choices) {
+          tokens += tokenIds.length;
+          state = finishReason === FinishReason.FINISH_REASON_UNSPECIFIED ? "streaming" : "finished";
+        }
+        if (tokens > 0) listener.onChunk(tokens, performance.now());
         if (message.usage) usage = { ...message.usage, outputTokens: message.usage.completionTokens };
       });
       // A status other than OK is emitted as an error before the end.

@@ -23,7 +23,7 @@ export function showProgress(stream: NodeJS.WriteStream): LoadObserver & { clear
     },
     onPass(title, { requests, succeeded, seconds, outputTokensPerSecond }) {
       const speed = succeeded > 0 ? `, ${formatNumber(outputTokensPerSecond)} tok/s` : "";
-      log(`${title}: ${requests} requests in ${formatNumber(seconds)} s${errors(requests - succeeded)}${speed}`);
+      log(`${title}: ${succeeded}/${requests} succeeded in ${formatNumber(seconds)} s${speed}`);
     },
   };
 }
