@@ -5,7 +5,7 @@ import { collect } from "../path/output.ts";
 import type { OnClientGone } from "../path/request-path.ts";
 import { fromGenerateRequest, fromPrompt, toChoice, toHeader } from "./messages.ts";
 import { authorizationOf, toStatus } from "./status.ts";
-import { type StreamCall, StreamWriter } from "./stream-writer.ts";
+import { type StreamCall, StreamWriter, serializeStreamMessage } from "./stream-writer.ts";
 
 /** A deadline that passes is also reported as a cancellation. */
 function onClientGone(call: Pick<ServerUnaryCall<unknown, unknown>, "once">): OnClientGone {
@@ -59,5 +59,9 @@ export function addInference(server: Server, { path, authenticate, logger }: Ada
       })),
     })),
   };
-  server.addService(v1.InferenceServiceService, handlers);
+  const definition = v1.InferenceServiceService;
+  server.addService(
+    { ...definition, generateStream: { ...definition.generateStream, responseSerialize: serializeStreamMessage } },
+    handlers,
+  );
 }

@@ -1,6 +1,7 @@
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { ServerWritableStream } from "@grpc/grpc-js";
 import type { TextCodec } from "@slipstream/model";
-import type * as v1 from "@slipstream/protocol/v1";
+import * as v1 from "@slipstream/protocol/v1";
 import type { ChoiceOutput, Header, OutputSink, Usage } from "../path/output.ts";
 import { toChoice, toHeader } from "./messages.ts";
 
@@ -8,6 +9,19 @@ import { toChoice, toHeader } from "./messages.ts";
 const WAITING_TOKENS = 512;
 
 export type StreamCall = ServerWritableStream<v1.GenerateStreamRequest, v1.GenerateStreamResponse>;
+
+const sharedWriter = new BinaryWriter();
+
+/** The generated serialiser makes a new buffer for each message, which costs more than the encoding. */
+export function serializeStreamMessage(message: v1.GenerateStreamResponse): Buffer {
+  try {
+    return Buffer.from(v1.GenerateStreamResponse.encode(message, sharedWriter).finish());
+  } catch (error) {
+    // Or the half-written message would reach the next client.
+    sharedWriter.finish();
+    throw error;
+  }
+}
 
 /** Keeps one message on its way at a time. Pieces that arrive meanwhile leave together, as the next one. */
 export class StreamWriter implements OutputSink {
