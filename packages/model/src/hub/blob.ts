@@ -28,6 +28,8 @@ export async function downloadBlob(download: BlobDownload): Promise<void> {
   const { blobPath, file } = download;
   const partialPath = `${blobPath}.partial`;
   await mkdir(dirname(blobPath), { recursive: true });
+  const earlier = await stat(blobPath).catch(() => undefined);
+  if (earlier && earlier.size !== file.size) await rm(blobPath, { force: true });
   while (!existsSync(blobPath)) {
     const partial = await open(partialPath, constants.O_RDWR | constants.O_CREAT);
     try {

@@ -51,7 +51,7 @@ export async function loadTextCodec(files: TextFiles): Promise<TextCodec> {
     },
     tokenText: (token) => pieces.get(token).text,
     tokenBytes: (token) => pieces.bytes(token),
-    endTokens: readEndTokens(files, specialTokens, encoder.tokenOf),
+    endTokens: readEndTokens(files, specialTokens, encoder),
     samplingDefaults: readSamplingDefaults(files),
   };
 }

@@ -1,23 +1,25 @@
 import type { Sampling, TextFiles } from "@slipstream/protocol";
 import { z } from "zod";
 import { CONFIG_FILE } from "../checkpoint.ts";
+import type { Encoder } from "./encoder.ts";
 import { GENERATION_CONFIG_FILE, parseTextFile } from "./files.ts";
 import type { SpecialTokens } from "./tokenizer-file.ts";
 
 /** The settings that the model's authors recommend. Those that they leave open are absent. */
 export type SamplingDefaults = Partial<Pick<Sampling, "temperature" | "topK" | "topP" | "minP" | "repetitionPenalty">>;
 
-const endIds = z.object({ eos_token_id: z.union([z.int(), z.array(z.int())]).nullish() });
+const endIds = z.object({ eos_token_id: z.union([z.int32(), z.array(z.int32())]).nullish() });
 
 /** Every token that the config, the generation config or the tokenizer calls an end. */
 export function readEndTokens(
   files: TextFiles,
   specialTokens: SpecialTokens,
-  tokenOf: (spelling: string) => number | null,
+  { tokenOf, spelling }: Encoder,
 ): number[] {
   const ids = [CONFIG_FILE, GENERATION_CONFIG_FILE].flatMap((name) => parseTextFile(files, name, endIds).eos_token_id);
   if (specialTokens.eos_token) ids.push(tokenOf(specialTokens.eos_token));
-  return [...new Set(ids.filter((id): id is number => typeof id === "number" && id >= 0))].sort((a, b) => a - b);
+  const exists = (id: unknown): id is number => typeof id === "number" && id >= 0 && spelling(id) !== null;
+  return [...new Set(ids.filter(exists))].sort((a, b) => a - b);
 }
 
 const fraction = z.number().min(0).max(1).nullish();

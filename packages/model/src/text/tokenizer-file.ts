@@ -54,10 +54,15 @@ const tokenizerConfig = z.looseObject({
   added_tokens_decoder: z.record(z.string().regex(/^\d+$/), addedToken).optional(),
   additional_special_tokens: spellings.nullish(),
   extra_special_tokens: spellings.nullish(),
+  tokenizer_class: z.string().nullish(),
+  legacy: z.boolean().nullish(),
+  add_prefix_space: z.boolean().nullish(),
 });
 
+type TokenizerConfig = z.infer<typeof tokenizerConfig>;
+
 /** As in transformers, special_tokens_map.json counts only for configs from before `added_tokens_decoder`. */
-function readTokenizerConfig(files: TextFiles): z.infer<typeof tokenizerConfig> {
+function readTokenizerConfig(files: TextFiles): TokenizerConfig {
   const config = parseTextFile(files, TOKENIZER_CONFIG_FILE, tokenizerConfig);
   return config.added_tokens_decoder
     ? config
@@ -95,7 +100,20 @@ export function readTokenizerFile(files: TextFiles): TokenizerFile {
   const added_tokens = [...added.values()]
     .map((token) => ({ ...token, special: token.special || named.has(token.content) }))
     .sort((a, b) => a.id - b.id);
-  return { ...file, added_tokens };
+  return { ...file, added_tokens, ...(isLlama2Tokenizer(files, file, config) && llama2Spacing(config)) };
+}
+
+function isLlama2Tokenizer(files: TextFiles, { model }: TokenizerFile, config: TokenizerConfig): boolean {
+  if (!config.tokenizer_class?.startsWith("LlamaTokenizer") || model.byte_fallback !== true) return false;
+  return parseTextFile(files, CONFIG_FILE, z.looseObject({})).model_type === "llama";
+}
+
+/** For Llama 2 and its kin, transformers takes where words get a space from the config, whatever tokenizer.json says. */
+function llama2Spacing({ legacy, add_prefix_space }: TokenizerConfig): Partial<TokenizerFile> {
+  const prepend_scheme = add_prefix_space === false ? "never" : legacy ? "always" : "first";
+  const metaspace = { type: "Metaspace", replacement: "▁", prepend_scheme, split: false } as const;
+  const decoder: TokenizerFile["decoder"] = { type: "Sequence", decoders: [{ type: "ByteFallback" }, metaspace] };
+  return { normalizer: null, pre_tokenizer: metaspace, decoder };
 }
 
 /** For random weights with only a config.json: text is encoded a byte a token, and any other token reads as its id. */

@@ -1,0 +1,56 @@
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+
+export const MOCK_MODEL = "org/model";
+export const MOCK_COMMIT = "c".repeat(40);
+
+/** A hub with one model, on loopback. */
+export class MockHub {
+  files: Record<string, Buffer> = {};
+  readonly requests: { path: string; range: string | undefined; authorization: string | undefined }[] = [];
+  /** Answers a request for a file's bytes; replace it to make a fault. */
+  send = (response: ServerResponse, bytes: Buffer, _name: string): void => void response.end(bytes);
+  honoursRanges = true;
+  readonly #server = createServer((request, response) => this.#answer(request, response));
+
+  /** Gives the endpoint. */
+  async listen(): Promise<string> {
+    await once(this.#server.listen(0, "127.0.0.1"), "listening");
+    return `http://127.0.0.1:${(this.#server.address() as AddressInfo).port}`;
+  }
+
+  close(): void {
+    this.#server.close();
+    this.#server.closeAllConnections();
+  }
+
+  #answer({ url = "", headers: { range, authorization } }: IncomingMessage, response: ServerResponse): void {
+    const [path = ""] = url.split("?");
+    this.requests.push({ path, range, authorization });
+    const api = `/api/models/${MOCK_MODEL}`;
+    const name = path.replace(`/${MOCK_MODEL}/resolve/${MOCK_COMMIT}/`, "");
+    const file = this.files[name];
+    if (path === `${api}/revision/main` || path === `${api}/revision/${MOCK_COMMIT}`) {
+      response.end(JSON.stringify({ id: MOCK_MODEL, sha: MOCK_COMMIT }));
+    } else if (path === `${api}/tree/${MOCK_COMMIT}`) {
+      response.end(JSON.stringify(Object.entries(this.files).map(listing)));
+    } else if (file) {
+      const startBytes = this.honoursRanges ? Number(/\d+/.exec(range ?? "")?.[0] ?? 0) : 0;
+      response.statusCode = startBytes > 0 ? 206 : 200;
+      this.send(response, file.subarray(startBytes), name);
+    } else if (path.startsWith(`${api}/`)) {
+      response.writeHead(404, { "x-error-code": "RevisionNotFound" }).end();
+    } else {
+      response.writeHead(401).end();
+    }
+  }
+}
+
+function listing([path, bytes]: [string, Buffer]): object {
+  const size = bytes.length;
+  const oid = createHash("sha1").update(`blob ${size}\0`).update(bytes).digest("hex");
+  const lfs = { oid: createHash("sha256").update(bytes).digest("hex"), size };
+  return { type: "file", path, size, oid, ...(path.endsWith(".safetensors") && { lfs }) };
+}

@@ -1,0 +1,204 @@
+import { loadRunner } from "@slipstream/kernels";
+import { loadTextCodec, readTextFiles } from "@slipstream/model";
+import { describe, expect, it } from "vitest";
+import { buildModel } from "../packages/engine/src/architectures/index.ts";
+import { Driver } from "../packages/kernels/src/testing/driver.ts";
+import { ModelCopy, safetensors } from "./support/model-copy.ts";
+import { readReference, tinyModel } from "./support/reference.ts";
+
+const cpu = { load: (program, options) => loadRunner(program, { ...options, device: "cpu" }) };
+const WEIGHTS = "model.safetensors";
+const INDEX = "model.safetensors.index.json";
+const EMBEDDING = "model.embed_tokens.weight";
+const QUERY = "model.layers.0.self_attn.q_proj.weight";
+const LLAMA3 = { factor: 8, low_freq_factor: 1, high_freq_factor: 4, original_max_position_embeddings: 96 };
+
+const score = (program, tokens) =>
+  Driver.using(cpu, program, { maxPositions: 320 }, (driver) => driver.score(tokens, [256]));
+
+const config = (keys) => (copy) => copy.set(keys);
+const oldRope = (keys) => config({ rope_parameters: undefined, ...keys });
+const tensors = (edit) => (copy) => copy.editTensors(edit);
+const withTensor = (name, make) => tensors((all) => ({ ...all, [name]: make(all) }));
+const renamed = (rename) =>
+  tensors((all) => Object.fromEntries(Object.entries(all).map(([name, tensor]) => [rename(name), tensor])));
+const zeros = (dtype, shape, sizeBytes) => () => ({ dtype, shape, bytes: Buffer.alloc(sizeBytes) });
+
+function inTwoShards(copy) {
+  copy.editTensors((all) => {
+    const entries = Object.entries(all).reverse();
+    const shardOf = (i) => `part-${i % 2}.safetensors`;
+    for (const shard of [0, 1]) {
+      copy.write(shardOf(shard), safetensors(Object.fromEntries(entries.filter((_, i) => i % 2 === shard))));
+    }
+    copy.write(
+      INDEX,
+      JSON.stringify({ weight_map: Object.fromEntries(entries.map(([name], i) => [name, shardOf(i)])) }),
+    );
+  });
+  return copy.remove(WEIGHTS);
+}
+
+describe("another spelling of a checkpoint", () => {
+  it.each([
+    ["rope_theta at the top, rope_scaling null", "qwen3", oldRope({ rope_theta: 1e6, rope_scaling: null })],
+    ["rope_theta left to its default", "mistral", oldRope({})],
+    [
+      "rope_scaling with rope_type",
+      "llama",
+      oldRope({ rope_theta: 5000, rope_scaling: { rope_type: "llama3", ...LLAMA3 } }),
+    ],
+    ["rope_scaling with type", "llama", oldRope({ rope_theta: 5000, rope_scaling: { type: "llama3", ...LLAMA3 } })],
+    ["a torch_dtype that the header contradicts", "llama", config({ dtype: undefined, torch_dtype: "float32" })],
+    ["head_dim null", "llama", config({ head_dim: null })],
+    ["max_window_layers for layer_types", "qwen2", config({ layer_types: undefined })],
+    ["layer_types against max_window_layers", "qwen2", config({ max_window_layers: 0 })],
+    ["layer_types for Mistral", "mistral", config({ layer_types: ["sliding_attention", "sliding_attention"] })],
+    ["a window switched off", "qwen3", config({ layer_types: undefined, sliding_window: 8, max_window_layers: 0 })],
+    [
+      "keys left to defaults",
+      "qwen2",
+      config({ hidden_act: undefined, rms_norm_eps: undefined, tie_word_embeddings: undefined }),
+    ],
+    [
+      "GPT-2's keys left to defaults",
+      "gpt2",
+      config({ activation_function: undefined, tie_word_embeddings: undefined }),
+    ],
+    ["GPT-2's sizes by their usual names", "gpt2", config({ n_head: undefined, num_attention_heads: 2 })],
+    ["tied, with a copy in lm_head", "llama", withTensor("lm_head.weight", (all) => all[EMBEDDING])],
+    ["tied, with lm_head alone", "llama", renamed((name) => (name === EMBEDDING ? "lm_head.weight" : name))],
+    ["no model prefix", "qwen2", renamed((name) => name.replace("model.", ""))],
+    ["no transformer prefix", "gpt2", renamed((name) => name.replace("transformer.", ""))],
+    ["a saved attention mask", "gpt2", withTensor("transformer.h.0.attn.bias", zeros("BOOL", [1, 1, 4, 4], 16))],
+    ["saved frequencies", "llama", withTensor("model.layers.0.self_attn.rotary_emb.inv_freq", zeros("F32", [7], 28))],
+    ["shards", "qwen3", inTwoShards],
+    [
+      "a config with a byte order mark",
+      "qwen3",
+      (copy) => copy.write("config.json", `\ufeff${copy.read("config.json")}`),
+    ],
+  ])("%s gives the same log-probabilities and weights id", async (_, family, respell) => {
+    const { tokens } = readReference(family);
+    const original = await buildModel(tinyModel(family));
+    const respelled = await buildModel(respell(new ModelCopy(family)));
+    expect(await score(respelled.program, tokens)).toEqual(await score(original.program, tokens));
+    expect(respelled.weightsId).toBe(original.weightsId);
+  });
+});
+
+describe("a checkpoint that cannot be served", () => {
+  const cut = (bytes) => (copy) => copy.write(WEIGHTS, copy.read(WEIGHTS).subarray(0, bytes));
+  const header = (from, to) => (copy) =>
+    copy.write(WEIGHTS, Buffer.from(copy.read(WEIGHTS).toString("latin1").replace(from, to), "latin1"));
+
+  it.each([
+    ["llama", config({ model_type: "mamba" }), /model_type: "mamba" is not supported.*llama, mistral/],
+    ["llama", oldRope({ rope_scaling: { type: "novel", factor: 2 } }), /rope_scaling.rope_type/],
+    ["llama", oldRope({ rope_scaling: { factor: 2 } }), /rope_scaling.rope_type/],
+    ["llama", oldRope({ rope_scaling: { rope_type: "llama3", factor: 8 } }), /rope_scaling.low_freq_factor/],
+    ["qwen2", config({ rope_parameters: { rope_type: "novel" } }), /rope_parameters.rope_type/],
+    ["qwen2", config({ rope_parameters: { full_attention: { rope_theta: 5 } } }), /rope_parameters.full_attention/],
+    ["llama", config({ rope_theta: 1e4 }), /rope_theta: given twice, as 10000 and as 5000/],
+    ["llama", config({ partial_rotary_factor: 0.5 }), /partial_rotary_factor/],
+    ["llama", config({ rope_interleaved: true }), /rope_interleaved/],
+    ["llama", config({ hidden_act: "gelu" }), /hidden_act/],
+    ["llama", config({ hidden_size: "84" }), /hidden_size/],
+    ["llama", config({ num_key_value_heads: 4 }), /num_key_value_heads: 4 does not divide 6/],
+    ["llama", config({ intermediate_size: 100 }), /gate_proj.weight has the shape \[107, 84\].*\[100, 84\]/],
+    ["llama", config({ num_hidden_layers: 3 }), /no tensor layers.2.input_layernorm/],
+    ["llama", config({ num_hidden_layers: 1 }), /has the tensor layers.1./],
+    ["llama", config({ mlp_bias: false }), /has the tensor layers.0.mlp.\w+.bias/],
+    ["llama", config({ tie_word_embeddings: false }), /tie_word_embeddings: false, but there is no lm_head/],
+    ["qwen2", config({ tie_word_embeddings: true }), /tie_word_embeddings: true, but lm_head.weight differs/],
+    ["qwen2", config({ use_sliding_window: false }), /sliding_window: absent or switched off/],
+    ["qwen2", config({ layer_types: ["full_attention"] }), /layer_types: has 1 entries for 3/],
+    ["qwen3", config({ layer_types: ["full_attention", "linear_attention"] }), /layer_types.1/],
+    ["gpt2", config({ add_cross_attention: true }), /add_cross_attention/],
+    ["llama", config({ quantization_config: { quant_method: "awq" } }), /quantization_config.*--quantize/],
+    ["llama", withTensor(QUERY, zeros("I8", [84, 84], 84 * 84)), /q_proj.weight is I8.*--quantize/],
+    ["llama", withTensor(QUERY, zeros("F16", [84, 84], 2 * 84 * 84)), /k_proj.weight is BF16, but .* are F16/],
+    [
+      "llama",
+      withTensor(QUERY, zeros("BF16", [84, 84], 10)),
+      /inconsistent: .*q_proj.weight is BF16 \[84, 84\] but has 10/,
+    ],
+    ["llama", header('"data_offsets":[0,', '"data_offsets":[2,'), /inconsistent: .* does not start where/],
+    ["llama", header('{"', '["'), /the header of .*model.safetensors is not valid JSON/],
+    ["llama", cut(-1), /model.safetensors is truncated: it has \d+ of \d+ bytes/],
+    ["llama", cut(100), /model.safetensors is truncated/],
+    ["llama", cut(0), /model.safetensors is truncated/],
+    ["llama", (copy) => copy.write(WEIGHTS, Buffer.concat([copy.read(WEIGHTS), Buffer.alloc(1)])), /inconsistent/],
+    ["llama", (copy) => copy.write(WEIGHTS, "<html>Sign in</html>"), /is not a safetensors file/],
+    ["llama", (copy) => copy.write(WEIGHTS, "version https://git-lfs.github.com/spec/v1\n"), /git lfs pull/],
+    ["llama", (copy) => copy.remove(WEIGHTS).write("pytorch_model.bin", ""), /only pickled weights/],
+    ["llama", (copy) => copy.remove(WEIGHTS, "config.json").write("q4.gguf", ""), /GGUF.*--quantize/],
+    ["llama", (copy) => copy.remove("config.json").write("adapter_config.json", "{}"), /is an adapter; merge/],
+    ["llama", (copy) => copy.remove("config.json"), /has no config.json/],
+    ["llama", (copy) => copy.remove("tokenizer.json"), /has no tokenizer.json/],
+    ["llama", (copy) => copy.write("config.json", '{\n"a": 1,\n}'), /config.json is not valid JSON/],
+    ["mistral", (copy) => copy.remove("model-00002-of-00003.safetensors"), /cannot read .*00002-of-00003/],
+    ["mistral", (copy) => copy.set({ weight_map: { a: "model-00001-of-00003.safetensors" } }, INDEX), /puts a in/],
+    ["mistral", (copy) => copy.set({ weight_map: { a: "../other.safetensors" } }, INDEX), /beside its index/],
+  ])("is refused in one line, case %#", async (family, damage, message) => {
+    const error = await buildModel(damage(new ModelCopy(family))).catch((thrown) => thrown);
+    expect(error).toMatchObject({ name: "SlipstreamError", message: expect.stringMatching(message) });
+    expect(error.message).not.toContain("\n");
+  });
+});
+
+describe("the weights id", () => {
+  const changeBytes = (name, start, end) =>
+    tensors((all) => {
+      for (let i = start; i < Math.min(end, all[name].bytes.length); i += 2) all[name].bytes[i] ^= 1;
+    });
+
+  it.each([
+    ["one matrix tuned", changeBytes(QUERY, 0, Infinity)],
+    ["one element of a norm", changeBytes("model.norm.weight", 80, 82)],
+    ["the embedding of one added token", changeBytes(EMBEDDING, 380 * 168, 381 * 168)],
+    ["another RoPE base", oldRope({ rope_theta: 5001, rope_scaling: { type: "llama3", ...LLAMA3 } })],
+    ["another epsilon", config({ rms_norm_eps: 1e-5 })],
+  ])("differs with %s", async (_, change) => {
+    const { weightsId } = await buildModel(tinyModel("llama"));
+    expect((await buildModel(change(new ModelCopy("llama")))).weightsId).not.toBe(weightsId);
+  });
+});
+
+describe("a program", () => {
+  it("shares tied embeddings, and buffers between layers", async () => {
+    const { program } = await buildModel(tinyModel("llama"));
+    expect(program.operations.at(-1).matrix).toBe(program.operations[0].tokens);
+    expect(program.bufferWidths).toEqual([84, 140, 84, 107]);
+  });
+
+  it("has one pool for each window, and none for a window that spans the context", async () => {
+    expect((await buildModel(tinyModel("qwen2"))).program.poolWindowTokens).toEqual([Infinity, 50]);
+    const wide = new ModelCopy("qwen2").set({ sliding_window: 1024 });
+    expect((await buildModel(wide)).program.poolWindowTokens).toEqual([Infinity]);
+  });
+
+  it("follows GPT-2's switches for the attention scale", async () => {
+    const copy = new ModelCopy("gpt2").set({ scale_attn_weights: false, scale_attn_by_inverse_layer_idx: true });
+    const { program } = await buildModel(copy);
+    expect(program.operations.flatMap((op) => op.scale ?? [])).toEqual([1, 0.5]);
+  });
+});
+
+describe("random weights", () => {
+  it.each([
+    ["wide", { hidden_size: 2048, intermediate_size: 3072, num_attention_heads: 16, num_hidden_layers: 1 }],
+    ["deep", { hidden_size: 64, intermediate_size: 224, num_attention_heads: 4, num_hidden_layers: 80 }],
+  ])("need only a config, and give a %s model logits of deviation near 1", async (_, shape) => {
+    const copy = new ModelCopy("llama").remove(WEIGHTS, "tokenizer.json", "tokenizer_config.json");
+    copy.write("config.json", JSON.stringify({ model_type: "llama", vocab_size: 1000, ...shape }));
+    const { program, vocabularySize } = await buildModel(copy, { randomWeights: true });
+    expect(vocabularySize).toBe(1000);
+    // The largest of 1,000 standard normal logits is near 3.2, which makes its log-probability about -4.2.
+    for (const { top } of await score(program, [5, 999, 17, 300, 41])) {
+      expect(Math.abs(top[0].logprob + 4.2)).toBeLessThan(1.5);
+    }
+    const codec = await loadTextCodec(await readTextFiles(copy));
+    expect(codec.decode([...(await codec.encode("né")), 999])).toBe("né 999");
+  });
+});

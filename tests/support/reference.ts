@@ -1,0 +1,36 @@
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { loadTextCodec, readTextFiles } from "@slipstream/model";
+import { expect } from "vitest";
+import { Driver } from "../../packages/kernels/src/testing/driver.ts";
+
+export const FAMILIES = ["llama", "mistral", "qwen2", "qwen3", "gpt2"];
+export const CPU_TOLERANCE = 0.05;
+
+const fixture = (path) => fileURLToPath(new URL(`../fixtures/${path}`, import.meta.url));
+
+export const tinyModel = (family) => ({ path: fixture(`models/${family}`) });
+
+/** What scripts/reference/make.py recorded from transformers. */
+export const readReference = (name) => JSON.parse(readFileSync(fixture(`reference/${name}.json`), "utf8"));
+
+/** How far a program's log-probabilities lie from the reference's: over two prompt chunks, then a token a step. */
+export async function logprobErrors(backend, program, { tokens, logprobs }) {
+  const outputs = await Driver.using(backend, program, { maxPositions: 320 }, (driver) =>
+    driver.score(tokens, [201, 79, 1], logprobs[0].length - 1),
+  );
+  const errors = logprobs.flatMap((expected, position) => {
+    const { logprob, top } = outputs[position];
+    return [logprob, ...top.map((entry) => entry.logprob)].map((value, i) => Math.abs(value - expected[i]));
+  });
+  return { max: Math.max(...errors), mean: errors.reduce((sum, error) => sum + error) / errors.length };
+}
+
+export async function expectTextAsInTransformers(folder, { texts, chats }) {
+  const codec = await loadTextCodec(await readTextFiles(folder));
+  for (const { text, tokens, decoded } of texts) {
+    expect([...(await codec.encode(text))], text).toEqual(tokens);
+    expect(codec.decode(tokens), text).toBe(decoded);
+  }
+  for (const { chat, tokens } of chats) expect([...(await codec.encodeChat(chat))]).toEqual(tokens);
+}
