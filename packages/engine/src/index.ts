@@ -1,3 +1,4 @@
+export { buildModel } from "./architectures/index.ts";
 export type { Engine, EngineInfo, EngineLoad } from "./engine.ts";
 export { DEFAULT_LIMITS, type EngineOptions, type Limits, type ModelOptions } from "./options.ts";
 export { type Achieved, MIXED_LENGTHS } from "./profile/analysis.ts";

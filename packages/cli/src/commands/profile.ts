@@ -1,5 +1,6 @@
-import { Command } from "commander";
+import type { Command } from "commander";
 import { addModelFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
+import { Subcommand } from "../flags/environment.ts";
 import { integer, listOf } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
 import type { ProfileFlags } from "./profile/run.ts";
@@ -7,13 +8,13 @@ import type { ProfileFlags } from "./profile/run.ts";
 const MAX_BATCH = 4096;
 
 export function profileCommand(): Command {
-  return addModelFlags(new Command("profile"))
+  return addModelFlags(new Subcommand("profile"))
     .description("measure this machine: its ceilings, the cost of a step, and each operation's place on the roofline")
     .argument("<model>", MODEL_ARGUMENT)
     .optionsGroup("What to measure:")
     .option(
       "--batch-sizes <list>",
-      "streams in a decode step (default: 1 to 32, or to 512 on a GPU)",
+      "streams in a decode step (default: 1 to 64, or to 512 on a GPU)",
       listOf(integer(1, MAX_BATCH)),
     )
     .option("--context-tokens <n>", "tokens behind each decoding stream (default: 128)", integer(1))

@@ -2,9 +2,9 @@ import { CostModel } from "./cost-model.ts";
 import type { Work } from "./work.ts";
 
 /** Steps aim at this share of the target, less the worst recent overrun, so that noise seldom takes one past it. */
-const AIM = 0.85;
-const OVERRUN_DECAY = 0.95;
-const MAX_OVERRUN_SHARE = 0.35;
+const AIM = 0.8;
+const OVERRUN_DECAY = 0.98;
+const MAX_OVERRUN_SHARE = 0.3;
 /** Prompts get at least this share of the target, and this many tokens, however much the decodes take. */
 const LEAST_PROMPT_SHARE = 0.1;
 const LEAST_PROMPT_TOKENS = 4;

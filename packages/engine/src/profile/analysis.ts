@@ -45,7 +45,9 @@ export interface BatchFit {
 }
 
 export function fitBatches(times: readonly BatchTime[]): BatchFit {
-  const samples = times.map(({ batch, ms }) => ({ features: [1, batch], value: ms, weight: 1 }));
+  // These weights make it ordinary least squares. By relative error the many small batches, whose arithmetic hides
+  // behind the reading of the weights, would set b, and 1/b would promise too much.
+  const samples = times.map(({ batch, ms }) => ({ features: [1, batch], value: ms, weight: ms * ms }));
   const [aMs = 0, bMs = 0] = fitNonNegative(samples, [0, 0]);
   const errors = times.map(({ batch, ms }) => Math.abs((aMs + bMs * batch) / ms - 1));
   return {

@@ -16,7 +16,7 @@ export interface Workload {
 }
 
 const DEFAULTS: Readonly<Record<Device, Workload>> = {
-  cpu: { batchSizes: [1, 2, 4, 8, 16, 32], contextTokens: 128, prefillTokens: 512 },
+  cpu: { batchSizes: [1, 2, 4, 8, 16, 32, 64], contextTokens: 128, prefillTokens: 512 },
   cuda: { batchSizes: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512], contextTokens: 128, prefillTokens: 4096 },
 };
 

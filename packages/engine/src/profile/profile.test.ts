@@ -1,0 +1,76 @@
+import { fileURLToPath } from "node:url";
+import { expect, test } from "vitest";
+import { buildModel } from "../architectures/index.ts";
+import { fitBatches, paddingWaste } from "./analysis.ts";
+import { demandsOf, total } from "./demand.ts";
+import { profileModel } from "./profile-model.ts";
+import { prefillProbe, resolveWorkload } from "./workload.ts";
+
+const tiny = (family) => ({
+  path: fileURLToPath(new URL(`../../../../tests/fixtures/models/${family}`, import.meta.url)),
+});
+
+test("a line's figures come back from its points", () => {
+  const fit = fitBatches([1, 2, 4, 8, 64].map((batch) => ({ batch, ms: 6 + 0.5 * batch })));
+  expect(fit).toEqual({
+    aMs: expect.closeTo(6, 2),
+    bMs: expect.closeTo(0.5, 3),
+    rmsError: expect.closeTo(0, 3),
+    worstError: expect.closeTo(0, 3),
+    overheadShare: expect.closeTo(6 / 6.5, 3),
+    breakEvenBatch: expect.closeTo(12, 2),
+    saturatedTokensPerSecond: expect.closeTo(2000, 0),
+  });
+});
+
+test("where time does not grow with the batch, no throughput limit is claimed", () => {
+  const fit = fitBatches([1, 2].map((batch) => ({ batch, ms: 10 - batch })));
+  expect([fit.bMs, fit.breakEvenBatch, fit.saturatedTokensPerSecond]).toEqual([0, undefined, undefined]);
+});
+
+test("in a batch of three, the longest prompt is expected at 196 tokens and the longest output at 208", () => {
+  expect(paddingWaste({ batch: 3, ms: 10 }, 2)).toEqual({
+    batch: 3,
+    promptRowShare: 1 - 136 / 196,
+    decodeRowShare: 1 - 160 / 208,
+    timeShare: 1 - (3 * 136 * 2 + 1600) / (3 * 196 * 2 + 2080),
+  });
+});
+
+test("a prefill's arithmetic does not depend on its chunks, but the bytes that it reads do", async () => {
+  const { program } = await buildModel(tiny("qwen2"));
+  const info = { matrixBytes: program.matrices.map(() => 1000), blockBytes: [640, 640] };
+  const [whole, chunked] = [100, 30].map((chunk) =>
+    total(demandsOf(program, info, prefillProbe({ prefillTokens: 100 }, chunk))),
+  );
+  expect(chunked.flops).toBe(whole.flops);
+  expect(chunked.bytes).toBeGreaterThan(2 * whole.bytes);
+});
+
+test("defaults are cut to the model's context, and choices past it are refused", () => {
+  expect(resolveWorkload("cuda", { batchSizes: [8, 4, 8] }, 100)).toEqual({
+    batchSizes: [1, 4, 8],
+    contextTokens: 92,
+    prefillTokens: 100,
+  });
+  expect(() => resolveWorkload("cpu", { prefillTokens: 101 }, 100)).toThrow("--prefill-tokens is 101");
+  expect(() => resolveWorkload("cpu", { batchSizes: [1] }, 100)).toThrow("--batch-sizes needs a size above 1");
+});
+
+test("a model with two pools is profiled from end to end", async () => {
+  const profile = await profileModel({
+    folder: tiny("qwen2"),
+    device: "cpu",
+    threads: 1,
+    batchSizes: [70],
+    prefillTokens: 600,
+  });
+  expect(JSON.stringify(profile)).not.toContain("null");
+  expect(profile.decodes.map(({ batch }) => batch)).toEqual([1, 70]);
+  expect(profile.decodes[1].flops).toBe(70 * profile.decodes[0].flops);
+  for (const [index, step] of [...profile.decodes, profile.prefill].entries()) {
+    const { operations } = profile.breakdowns[index];
+    expect(operations).toHaveLength(7);
+    expect(total(operations).flops).toBe(step.flops);
+  }
+});

@@ -1,0 +1,73 @@
+import { backendsUnderTest } from "@slipstream/kernels/testing";
+import { beforeAll, describe, expect, test } from "vitest";
+import { FAMILIES, tinyModel } from "./support/reference.ts";
+import {
+  aloneAndCold,
+  mixedRequests,
+  resumed,
+  teachShortOutputs,
+  together,
+  withEngine,
+} from "./support/same-tokens.ts";
+
+const requests = mixedRequests(70);
+
+/** Each device's best back end runs every family. Every back end runs every precision, on the family with two pools. */
+function casesOf(backend, index, backends) {
+  const best = backends.findIndex(({ device }) => device === backend.device) === index;
+  const precisions = [{}, { quantization: "int8" }, { quantization: "int4" }];
+  if (backend.hasFp8 && best) precisions.push({ quantization: "fp8", kvType: "fp8" });
+  const others = best ? FAMILIES.filter((family) => family !== "qwen2") : [];
+  return [...precisions.map((precision) => ["qwen2", precision]), ...others.map((family) => [family, {}])].map(
+    ([family, precision]) => [
+      `${family} on ${backend.name}, quantisation ${precision.quantization ?? "none"}`,
+      { folder: tinyModel(family), device: backend.device, load: backend.load, ...precision },
+    ],
+  );
+}
+
+// Emulated back ends would take minutes, so they run only when asked for by name.
+const backends = backendsUnderTest().filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS);
+
+describe.each(backends.flatMap(casesOf))("%s", (_, model) => {
+  let alone: Awaited<ReturnType<typeof aloneAndCold>>;
+  beforeAll(async () => {
+    alone = await withEngine(model, (engine) => aloneAndCold(engine, requests));
+  });
+
+  test("the answers to compare with are complete, finite and distinct", () => {
+    expect(alone.map(({ tokens }) => tokens.length)).toEqual([70, 70, 70, 70, 70, 70, 0, 68]);
+    expect(alone.map(({ promptLogprobs }) => promptLogprobs?.length ?? 0)).toEqual([0, 0, 0, 0, 0, 63, 69, 0]);
+    expect(JSON.stringify(alone)).not.toContain("null");
+    expect(new Set(alone.map(({ tokens }) => tokens.join())).size).toBe(requests.length);
+  });
+
+  test("among others, cold and then cached", () =>
+    withEngine({ ...model, threads: 2 }, async (engine) => {
+      expect((await together(engine, requests)).answers).toEqual(alone);
+      expect(await together(engine, requests)).toEqual({ answers: alone, cachedTokens: [96, 96, 96, 0, 0, 0, 0, 0] });
+    }));
+
+  test.each([
+    { maxStepTokens: 1, threads: 1 },
+    { maxStepTokens: 13, maxStepOutputs: 5, threads: 3 },
+    { maxStepTokens: 45, threads: 1, targetStepMs: 0.1 },
+  ])("in steps of %j, with free blocks poisoned", (limits) =>
+    withEngine({ ...model, ...limits, poison: true }, async (engine) => {
+      expect((await together(engine, requests)).answers).toEqual(alone);
+    }),
+  );
+
+  test.each([false, true])("preempted, with poison %s", (poison) =>
+    withEngine({ ...model, kvCacheTokens: 224, poison }, async (engine) => {
+      await teachShortOutputs(engine);
+      expect((await together(engine, requests)).answers).toEqual(alone);
+      expect(engine.load().preemptions).toBeGreaterThan(0);
+    }),
+  );
+
+  test("resumed on another engine", () =>
+    withEngine({ ...model, poison: true }, async (engine) => {
+      expect(await resumed(engine, requests, alone)).toEqual(alone);
+    }));
+});
