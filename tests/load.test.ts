@@ -74,6 +74,11 @@ test("a server that is killed in mid-run gives counted errors", async () => {
   expect(rounds.at(-1)).toMatchObject({ outputTokensPerSecond: 0, errors: [{ kind: "connection", count: 16 }] });
 });
 
+test("a flag can come from the environment", async () => {
+  const env = { SLIPSTREAM_URL: `named=${server.httpUrl}`, SLIPSTREAM_REQUESTS: "2" };
+  expect((await run(["load", ...SMALL], { env })).stdout).toMatch(/^named +16 clients +2\/2/m);
+});
+
 test.each([
   [["--prompts", "package.json"], "package.json, line 1: not valid JSON"],
   [["--from", "package.json"], "expected a file written by slipstream load --json"],

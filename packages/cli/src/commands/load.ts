@@ -1,9 +1,10 @@
-import { Command } from "commander";
+import type { Command } from "commander";
+import { Subcommand } from "../flags/environment.ts";
 import { examples } from "../output.ts";
 import { addLoadFlags, type LoadFlags } from "./load/flags.ts";
 
 export function loadCommand(): Command {
-  return addLoadFlags(new Command("load"))
+  return addLoadFlags(new Subcommand("load"))
     .description("measure the throughput and latency of Slipstream, or of any server with OpenAI's API")
     .addHelpText(
       "after",
