@@ -118,7 +118,7 @@ describe.each(WAYS)("%s", (way) => {
     expect(await first(echo)).toEqual(once);
   });
 
-  test("a stop string ends the engine's work, and so does a full queue", async () => {
+  test("a stop string, and a refusal for a full queue, leave no work in the engine", async () => {
     const request = { logit_bias: { 50: 100 }, temperature: 0 };
     const { text: letter } = await first({ ...request, max_tokens: 1 });
     expect(await first({ ...request, stop: [letter.repeat(3)] })).toMatchObject({ tokens: [50, 50, 50], text: "" });

@@ -5,6 +5,8 @@ export const LIMITS = {
   /** Prompts times `n`. */
   choices: 128,
   messages: 4096,
+  /** Values in `chat_template_kwargs`, at any depth. Templates run on the event loop, and each value is copied. */
+  templateValues: 10_000,
   stopStrings: 16,
   stopStringLength: 256,
   stopTokenIds: 64,

@@ -29,6 +29,17 @@ function isTokenId(value: unknown): boolean {
   return Number.isInteger(value) && (value as number) >= 0 && (value as number) <= INT32_MAX;
 }
 
+function hasFewValues(root: object): boolean {
+  const values: unknown[] = [root];
+  for (const value of values) {
+    if (typeof value !== "object" || value === null) continue;
+    const members = Object.values(value);
+    if (values.length - 1 + members.length > LIMITS.templateValues) return false;
+    values.push(...members);
+  }
+  return true;
+}
+
 const tokenId = z.custom<number>(isTokenId, "must be a token id");
 /** One plain loop, since a prompt can hold millions. */
 const tokenIds = z.custom<number[]>(
@@ -56,7 +67,10 @@ const prompt = z.discriminatedUnion(
       kind: z.literal("chat"),
       messages: list(message, 1, LIMITS.messages),
       addGenerationPrompt: flag.default(true),
-      chatTemplateKwargs: z.record(z.string(), z.unknown(), "must be an object").default({}),
+      chatTemplateKwargs: z
+        .record(z.string(), z.unknown(), "must be an object")
+        .refine(hasFewValues, `must hold at most ${LIMITS.templateValues} values`)
+        .default({}),
     }),
   ],
   "must hold text, chat messages or token ids",

@@ -114,6 +114,7 @@ test.each([
   ["top_logprobs", { messages, top_logprobs: 2 }],
   ["max_completion_tokens", { messages, max_completion_tokens: 64 }],
   ["messages", { messages: [{ role: "user", content: "word ".repeat(64) }] }],
+  ["chat_template_kwargs", { messages, chat_template_kwargs: { list: Array(LIMITS.templateValues).fill(0) } }],
   ["messages", { messages: "Hi" }],
   ["messages", { messages: null }],
   ["messages[0]", { messages: ["Hi"] }],

@@ -19,7 +19,7 @@ export interface EncodeOptions {
 export async function encodePrompt(prompt: Prompt, model: OpenModel, options: EncodeOptions): Promise<EncodedPrompt> {
   const tokens = await tokensOf(prompt, model, options).catch((error: unknown) => {
     if (!(error instanceof SlipstreamError) || error.code !== "invalid_argument" || error.field) throw error;
-    throw invalidField(options.field, `is refused: ${error.message}`);
+    throw invalidField(options.field, `cannot be used: ${error.message}`);
   });
   checkVocabulary(tokens, model.served, options.field);
   return { tokens, text: prompt.kind === "text" ? prompt.text : undefined };
