@@ -1,29 +1,15 @@
 import { once } from "node:events";
-import { copyFileSync, mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { freshSettings } from "@slipstream/cluster/local";
-import { resolveModel } from "@slipstream/model";
 import { describe, expect, onTestFinished, test } from "vitest";
 import manifest from "../package.json";
-import { CHAT_MODEL, FREE_PORTS, run, start } from "./support/slipstream-process.ts";
+import { ModelCopy } from "./support/model-copy.ts";
+import { FREE_PORTS, run, start } from "./support/slipstream-process.ts";
 
 async function expectOneLine(args: string[], message: RegExp, env = {}) {
   const { code, stdout, stderr } = await run(args, { env });
   expect({ code, stdout, stderr }).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(/^error: .+\n$/) });
   expect(stderr).toMatch(message);
-}
-
-/** A copy of the chat model, for a test to spoil. */
-async function copyModel(...files: string[]): Promise<string> {
-  const { path } = await resolveModel(CHAT_MODEL, { weights: true });
-  const folder = mkdtempSync(join(tmpdir(), "slipstream-test-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  for (const name of ["config.json", "tokenizer.json", "tokenizer_config.json", ...files]) {
-    copyFileSync(join(path, name), join(folder, name));
-  }
-  return folder;
 }
 
 describe("flags", () => {
@@ -67,7 +53,8 @@ describe("flags", () => {
 
   test("the command line wins over a variable, and --random-weights needs no checkpoint", async () => {
     const env = { SLIPSTREAM_NAME: "variable", SLIPSTREAM_MAX_MODEL_LEN: "77", SLIPSTREAM_RANDOM_WEIGHTS: "1" };
-    const server = await start(["serve", await copyModel(), "--name", "flag", ...FREE_PORTS], { env });
+    const { path } = new ModelCopy("llama").remove("model.safetensors");
+    const server = await start(["serve", path, "--name", "flag", ...FREE_PORTS], { env });
     const models = await (await fetch(`${server.httpUrl}/v1/models`)).json();
     expect(models.data).toMatchObject([{ id: "flag", max_model_len: 77 }]);
     expect((await server.stop()).code).toBe(0);
@@ -89,25 +76,19 @@ describe("one clear line", () => {
   });
 
   test.each(["serve", "cluster"])("for %s with a truncated checkpoint", async (command) => {
-    const folder = await copyModel("model.safetensors");
-    truncateSync(join(folder, "model.safetensors"), 1_000_000);
-    await expectOneLine([command, folder, ...FREE_PORTS], /model\.safetensors.*truncated/);
+    const copy = new ModelCopy("llama");
+    const { path } = copy.write("model.safetensors", copy.read("model.safetensors").subarray(0, -1));
+    await expectOneLine([command, path, ...FREE_PORTS], /model\.safetensors.*truncated/);
   });
 
   test("for an unsupported architecture", async () => {
-    const folder = await copyModel("model.safetensors");
-    const config = JSON.parse(readFileSync(join(folder, "config.json"), "utf8"));
-    writeFileSync(
-      join(folder, "config.json"),
-      JSON.stringify({ ...config, model_type: "mamba", architectures: ["MambaForCausalLM"] }),
-    );
-    await expectOneLine(["serve", folder, ...FREE_PORTS], /mamba/i);
+    const { path } = new ModelCopy("llama").set({ model_type: "mamba", architectures: ["MambaForCausalLM"] });
+    await expectOneLine(["serve", path, ...FREE_PORTS], /mamba/i);
   });
 
   test("for a broken tokenizer", async () => {
-    const folder = await copyModel();
-    writeFileSync(join(folder, "tokenizer.json"), "{");
-    await expectOneLine(["serve", folder, "--random-weights", ...FREE_PORTS], /tokenizer\.json/);
+    const { path } = new ModelCopy("llama").write("tokenizer.json", "{");
+    await expectOneLine(["serve", path, ...FREE_PORTS], /tokenizer\.json/);
   });
 
   test("for a folder that is not there", () => expectOneLine(["serve", "./absent", ...FREE_PORTS], /\.\/absent/));

@@ -31,6 +31,11 @@ async function converse(client: ChatClient, model: string): Promise<void> {
   let history: ChatMessage[] = [];
   let answering: AbortController | undefined;
   lines.on("SIGINT", () => (answering ? answering.abort() : lines.close()));
+  let left = false;
+  lines.on("close", () => {
+    left = true;
+    answering?.abort();
+  });
   note(`${model}\n${HELP}`);
   lines.prompt();
   for await (const line of lines) {
@@ -42,6 +47,8 @@ async function converse(client: ChatClient, model: string): Promise<void> {
       history = await takeTurn(client, history, content, answering.signal);
       answering = undefined;
     }
+    // A prompt after Ctrl-D would start reading the terminal again, and the process would never end.
+    if (left) break;
     lines.prompt();
   }
   lines.close();
