@@ -4,5 +4,5 @@
 #ifdef __CUDACC__
 #define SLIPSTREAM_SHARED __host__ __device__ __forceinline__
 #else
-#define SLIPSTREAM_SHARED [[gnu::always_inline]] inline
+#define SLIPSTREAM_SHARED __attribute__((always_inline)) inline
 #endif

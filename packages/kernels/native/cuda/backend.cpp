@@ -1,0 +1,182 @@
+// The CUDA back end. A step is one copy of its inputs and one graph, or one run of launches; results come back through
+// pinned memory, and the next step is queued while this one runs.
+#include "runner/backend.h"
+
+#include <array>
+#include <map>
+
+#include "cuda/kernels/probes.h"
+#include "cuda/lowering.h"
+#include "runner/require.h"
+
+namespace slipstream {
+namespace cuda {
+namespace {
+
+// Raise this with any change that alters a result's bits.
+constexpr int kKernelVersion = 1;
+constexpr int kOldestArchitecture = 80;
+// Kernels load, and graphs are built, after the cache is sized.
+constexpr int64_t kReservedBytes = 256 << 20;
+
+std::string targetOf(const Card& card) { return "sm_" + std::to_string(card.builtFor); }
+
+Card usableCard(const Options& options) {
+  const std::optional<Card> card = findCard();
+  require(card.has_value(), "no GPU was found");
+  require(card->architecture >= kOldestArchitecture, card->name, " is sm_", card->architecture,
+          "; sm_80 or later is needed");
+  require(card->builtFor > 0, "the CUDA addon was built for other cards than ", card->name,
+          "; delete build/native/cuda and build again");
+  const bool weightsFp8 = options.quantization == Quantization::fp8;
+  require(card->hasFp8() || !(weightsFp8 || options.kvType == KvType::fp8),
+          weightsFp8 ? "--quantize" : "--kv-cache-dtype", " fp8 needs sm_89 or later, and ", card->name, " runs ",
+          targetOf(*card));
+  return *card;
+}
+
+template <class T>
+T* pinnedArray(std::vector<Memory>& owner, size_t count) {
+  return reinterpret_cast<T*>(owner.emplace_back(allocatePinned(count * sizeof(T))).get());
+}
+
+// The host's memory for one step in flight.
+struct Flight {
+  Flight(size_t outputs, size_t stampCount)
+      : table{.tokens = pinnedArray<int32_t>(owned, outputs),
+              .logprobs = pinnedArray<float>(owned, outputs),
+              .topTokens = pinnedArray<int32_t>(owned, outputs * kMaxTopLogprobs),
+              .topLogprobs = pinnedArray<float>(owned, outputs * kMaxTopLogprobs)},
+        stamps(pinnedArray<uint64_t>(owned, stampCount)) {}
+
+  std::vector<Memory> owned;
+  OutputTable table;
+  uint64_t* stamps;
+  Outbox outbox;
+  std::function<bool()> finished;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const Program& program, const Options& options)
+      : options_(options),
+        card_(usableCard(options)),
+        pools_(program.poolWindowTokens.size()),
+        heap_(stream_),
+        slots_(heap_, options.maxSlots, program.sample().vocabularySize),
+        lowered_(lower(program, options, {card_, stream_, heap_, cache_, slots_})),
+        encoder_(card_, options, pools_, lowered_.attentionKinds),
+        inputs_(heap_.zeros<int32_t>(encoder_.capacity())),
+        stamps_(heap_.zeros<uint64_t>(stampCount() + 1)) {
+    for (int i = 0; i < kMaxStepsInFlight; ++i) flights_.emplace_back(options.maxStepOutputs, stampCount());
+    stream_.synchronize();
+  }
+
+  Info info() const override {
+    const std::string kv = options_.kvType == KvType::fp8 ? "fp8" : "bf16";
+    return {card_.name + ", " + targetOf(card_),
+            "cuda " + targetOf(card_) + " on " + std::to_string(card_.architecture) + " kv " + kv + " v" +
+                std::to_string(kKernelVersion),
+            lowered_.matrixBytes, cache_.blockBytes(pools_), std::max<int64_t>(0, freeDeviceBytes() - kReservedBytes)};
+  }
+
+  // The graphs are those of decoding and verifying, where every row has an output.
+  void allocateCache(const std::vector<int>& blocksPerPool) override {
+    cache_.allocate(heap_, blocksPerPool);
+    const int most = std::min({kMaxGraphRows, options_.maxStepTokens, options_.maxStepOutputs});
+    for (int rows = paddedRows(1); rows <= paddedRows(most); rows = paddedRows(rows + 1)) {
+      const StepShape shape{rows, rows, pools_ > 0, false};
+      graphs_[shape] = stream_.capture([this, shape] { enqueue(shape); });
+    }
+  }
+
+  void launch(Step& step) override {
+    Flight& flight = flights_[launched_++ % kMaxStepsInFlight];
+    flight.outbox.clear();
+    for (const Admission& admission : step.plan.admissions) slots_.admit(admission, stream_, flight.outbox);
+    flight.table.count = step.plan.targets.size();
+    flight.table.topStride = step.result.topStride;
+    // An output that asked for less than the others must not show what an earlier step left.
+    std::ranges::copy(step.result.logprobs, flight.table.logprobs);
+    std::ranges::copy(step.result.topTokens, flight.table.topTokens);
+    std::ranges::copy(step.result.topLogprobs, flight.table.topLogprobs);
+
+    const StepShape shape = encoder_.encode(step.plan, slots_, flight.table, words_);
+    stream_.copy(inputs_, flight.outbox.hold(words_), words_.size() * sizeof(int32_t));
+    const auto graph = graphs_.find(shape);
+    graph != graphs_.end() ? graph->second() : enqueue(shape);
+    if (!step.result.operationMs.empty()) {
+      if (shape.outputs == 0) launchStamp(stream_, stamps_ + stampCount() - 2);
+      launchStamp(stream_, stamps_ + stampCount() - 1);
+      stream_.copy(flight.stamps, stamps_, stampCount() * sizeof(uint64_t));
+    }
+    flight.finished = stream_.mark();
+  }
+
+  bool collect(Step& step) override {
+    const Flight& flight = flights_[collected_ % kMaxStepsInFlight];
+    if (!flight.finished()) return false;
+    ++collected_;
+    StepResult& result = step.result;
+    const auto take = [](const auto* from, auto& to) { std::copy_n(from, to.size(), to.begin()); };
+    take(flight.table.tokens, result.tokens);
+    take(flight.table.logprobs, result.logprobs);
+    take(flight.table.topTokens, result.topTokens);
+    take(flight.table.topLogprobs, result.topLogprobs);
+    for (size_t i = 0; i < result.operationMs.size(); ++i) {
+      result.operationMs[i] = float(flight.stamps[i + 1] - flight.stamps[i]) * 1e-6f;
+    }
+    return true;
+  }
+
+  void poisonBlocks(int pool, std::span<const int32_t> blocks) override { cache_.poison(stream_, pool, blocks); }
+
+  Ceilings measureCeilings() override {
+    return probeCeilings(stream_, card_, options_.quantization == Quantization::fp8);
+  }
+
+ private:
+  // Each operation's start, and the last one's end. A spare follows them.
+  size_t stampCount() const { return lowered_.operations.size() + 1; }
+
+  void enqueue(StepShape shape) {
+    const StepView view = encoder_.view(inputs_, shape);
+    const size_t count = lowered_.operations.size() - (shape.outputs == 0);
+    for (size_t index = 0; index < count; ++index) {
+      Pass pass(view, stream_, stamps_ + index, stamps_ + stampCount());
+      for (const Launch& launch : lowered_.operations[index]) launch(pass);
+    }
+  }
+
+  const Options options_;
+  const Card card_;
+  const int pools_;
+  Stream stream_;
+  Heap heap_;
+  KvCache cache_;
+  Slots slots_;
+  const LoweredProgram lowered_;
+  const StepEncoder encoder_;
+  int32_t* const inputs_;
+  uint64_t* const stamps_;
+  std::vector<int32_t> words_;
+  std::map<StepShape, std::function<void()>> graphs_;
+  std::vector<Flight> flights_;
+  size_t launched_ = 0;
+  size_t collected_ = 0;
+};
+
+}  // namespace
+}  // namespace cuda
+
+std::unique_ptr<Backend> createBackend(const Program& program, const Options& options) {
+  return std::make_unique<cuda::CudaBackend>(program, options);
+}
+
+std::vector<std::string> availableTargets() {
+  const std::optional<cuda::Card> card = cuda::findCard();
+  if (!card || card->architecture < cuda::kOldestArchitecture) return {};
+  return {cuda::targetOf(*card)};
+}
+
+}  // namespace slipstream

@@ -1,0 +1,79 @@
+// The little that the back end needs of the CUDA runtime. Failures throw.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace slipstream::cuda {
+
+struct Card {
+  std::string name;
+  int architecture;  // 90 for sm_90
+  int builtFor;      // the architecture of the code that it runs; 0 if none was built for it
+  int multiprocessors;
+  int sharedBytes;  // the most that one block can have
+
+  // The instructions of device/primitives.h that only Hopper is given: wgmma, bulk copies, clusters, early launch.
+  bool hopper() const { return builtFor == 90; }
+  bool hasFp8() const { return builtFor >= 89; }
+};
+
+// The first visible card, if there is one.
+std::optional<Card> findCard();
+int64_t freeDeviceBytes();
+
+using Memory = std::shared_ptr<uint8_t>;
+
+// Both are aligned to 256 bytes, and neither is cleared. Kernels can read and write pinned memory in place.
+Memory allocateDevice(size_t bytes);
+Memory allocatePinned(size_t bytes);
+
+struct Grid {
+  int blocks;
+  int threads;
+  int sharedBytes = 0;
+  int clusterBlocks = 1;
+};
+
+// A kernel with its one argument.
+struct Call {
+  const void* kernel;
+  const void* arguments;
+  void (*runOnHost)(const Call&);
+};
+
+class Stream {
+ public:
+  Stream();
+
+  void copy(void* destination, const void* source, size_t bytes);
+  void fill(void* destination, uint8_t byte, size_t bytes);
+  void synchronize();
+
+  // On Hopper a kernel may start while the one before it runs, so each must call waitForPrevious().
+  template <class Arguments>
+  void launch(void (*kernel)(Arguments), const Grid& grid, const Arguments& arguments) {
+    const auto runOnHost = [](const Call& call) {
+      reinterpret_cast<void (*)(Arguments)>(call.kernel)(*static_cast<const Arguments*>(call.arguments));
+    };
+    launch({reinterpret_cast<const void*>(kernel), &arguments, runOnHost}, grid);
+  }
+
+  // Records the launches that `enqueue` makes as a graph, and returns a function that replays it.
+  std::function<void()> capture(const std::function<void()>& enqueue);
+
+  // Returns a function that tells whether all that was enqueued before this call has finished.
+  std::function<bool()> mark();
+
+ private:
+  void launch(const Call& call, const Grid& grid);
+
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace slipstream::cuda

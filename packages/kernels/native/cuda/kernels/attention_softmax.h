@@ -1,0 +1,125 @@
+// The online softmax of one partition, and the folding of partitions. Scores are in units of log 2.
+#pragma once
+
+#include "cuda/kernels/attention_tiles.h"
+#include "cuda/kernels/threads.h"
+
+namespace slipstream::cuda {
+
+// Finite, so that the difference of two empty runs is zero and not NaN.
+constexpr float kNoScore = -1e30f;
+
+struct Weight {
+  float greatest = kNoScore;
+  float sum = 0;
+};
+
+// Adds a partition to the total of those before it. An empty one on either side leaves the other's bits alone.
+struct Fold {
+  float totalFactor, partFactor;
+
+  SLIPSTREAM_DEVICE Fold(Weight& total, Weight part) {
+    const float greatest = fmaxf(total.greatest, part.greatest);
+    totalFactor = fastExp2(total.greatest - greatest);
+    partFactor = fastExp2(part.greatest - greatest);
+    total = {greatest, (*this)(total.sum, part.sum)};
+  }
+
+  SLIPSTREAM_DEVICE float operator()(float total, float part) const {
+    return fmaf(total, totalFactor, part * partFactor);
+  }
+};
+
+// A thread's share of two queries, eight rows apart, laid out as tile_mma.h lays out sums.
+template <class S>
+struct Softmax {
+  static constexpr int kScores = kTileKeys / 2, kValues = S::kHeadWidth / 2;
+
+  uint32_t queries[S::kHeadWidth / 16][4];
+  int positions[2];
+  float values[kValues];
+  Weight weights[2];  // until endPartition(), a sum covers this thread's keys alone
+
+  SLIPSTREAM_DEVICE void startPartition() {
+#pragma unroll
+    for (float& value : values) value = 0;
+    weights[0] = weights[1] = {};
+  }
+
+  SLIPSTREAM_DEVICE void endPartition() {
+#pragma unroll
+    for (Weight& weight : weights) weight.sum = reduceLanes(weight.sum, 4, Add{});
+  }
+
+  // A warp that is not `busy` has no queries, and only keeps step with the tensor cores.
+  SLIPSTREAM_DEVICE void addTile(const AttentionArguments& a, const uint8_t* data, int firstKey, bool masks,
+                                 bool busy) {
+    const SharedTile keys{sharedAddress(data), S::bf16().groupBytes()};
+    float scores[kScores];
+    beginMmas();
+#pragma unroll
+    for (int i = 0; i < S::kHeadWidth / 16; ++i) {
+      tileMmaFromRegisters<false>(scores, queries[i], keys.at(i / 4 * kAtomBytes + i % 4 * kMmaBytes), i > 0);
+    }
+    commitMmas();
+    waitForMmas<0>();
+    pin(scores);
+
+    uint32_t shares[kTileKeys / 16][4] = {};
+    if (busy) {
+      if (masks) mask(scores, firstKey, a.windowTokens);
+      weigh(scores, a.scale * 1.44269504f, shares);
+    }
+
+    pin(values);
+#pragma unroll
+    for (auto& fragment : shares) pin(fragment);
+    beginMmas();
+#pragma unroll
+    for (int i = 0; i < kTileKeys / 16; ++i) {
+      tileMmaFromRegisters<true>(values, shares[i], keys.at(S::bf16().sideBytes() + 2 * i * keys.groupBytes), true);
+    }
+    commitMmas();
+    waitForMmas<0>();
+    pin(values);
+  }
+
+ private:
+  SLIPSTREAM_DEVICE void mask(float (&scores)[kScores], int firstKey, int windowTokens) const {
+    const int ownKey = firstKey + threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kScores; ++i) {
+      const unsigned distance = positions[i / 2 % 2] - ownKey - (i / 4 * 8 + i % 2);
+      scores[i] = distance < unsigned(windowTokens) ? scores[i] : -INFINITY;
+    }
+  }
+
+  SLIPSTREAM_DEVICE void weigh(const float (&scores)[kScores], float scale, uint32_t (&shares)[kTileKeys / 16][4]) {
+    float factors[2];
+#pragma unroll
+    for (int query = 0; query < 2; ++query) {
+      float greatest[2] = {scores[2 * query], scores[2 * query + 1]};
+#pragma unroll
+      for (int i = 4 + 2 * query; i < kScores; i += 4) {
+        greatest[0] = fmaxf(greatest[0], scores[i]);
+        greatest[1] = fmaxf(greatest[1], scores[i + 1]);
+      }
+      const float raised =
+          fmaxf(weights[query].greatest, reduceLanes(fmaxf(greatest[0], greatest[1]), 4, Greater{}) * scale);
+      factors[query] = fastExp2(weights[query].greatest - raised);
+      weights[query] = {raised, weights[query].sum * factors[query]};
+    }
+#pragma unroll
+    for (int i = 0; i < kScores; i += 2) {
+      Weight& weight = weights[i / 2 % 2];
+      const float first = fastExp2(fmaf(scores[i], scale, -weight.greatest));
+      const float second = fastExp2(fmaf(scores[i + 1], scale, -weight.greatest));
+      weight.sum += first + second;
+      shares[i / 8][i / 2 % 4] = packPair(first, second);
+    }
+#pragma unroll
+    for (int i = 0; i < kValues; ++i) values[i] *= factors[i / 2 % 2];
+  }
+};
+
+}  // namespace slipstream::cuda

@@ -1,0 +1,83 @@
+// The share of a product that one block computes at a time, and the shared memory that it uses.
+#pragma once
+
+#include "cuda/kernels/linear.h"
+#include "cuda/kernels/ring.h"
+#include "cuda/kernels/tile_mma.h"
+
+namespace slipstream::cuda {
+
+// Each of kGroups warpgroups multiplies one panel of outputs by the same kRows rows.
+template <Format kFormatOf, int kGroupsOf, int kRowsOf>
+struct Tile {
+  static constexpr Format kFormat = kFormatOf;
+  static constexpr int kGroups = kGroupsOf;
+  static constexpr int kRows = kRowsOf;
+  static constexpr int kSums = kRows / 2;
+
+  // The largest tile needs the copying warp's registers, and only whole warpgroups can hand theirs over.
+  static constexpr bool kMovesRegisters = kRows == 256;
+  static constexpr int kReaders = kGroups * kGroupThreads;
+  static constexpr int kThreads = kReaders + (kMovesRegisters ? kGroupThreads : 32);
+
+  // A stage holds [chunk][row] lines of input, then [group][chunk] weights.
+  static constexpr int kStageChunks = kRows > 32 ? 1 : isInteger(kFormat) ? 4 : 2;
+  static constexpr int kInputChunkBytes = kRows * kLineBytes;
+  static constexpr int kInputBytes = kStageChunks * kInputChunkBytes;
+  static constexpr int kPanelBytes = kStageChunks * chunkBytes(kFormat);
+  static constexpr int kCopiedBytes = kInputBytes + kGroups * kPanelBytes;
+  static constexpr int kStageBytes = roundUp(kCopiedBytes, kAtomBytes);
+
+  // The epilogue turns sums from [output][row] to [row][output] a slab at a time. The padding avoids bank conflicts.
+  static constexpr int kSlabRows = kRows < 32 ? kRows : 32;
+  static constexpr int kSlabStride = kPanelOutputs + 4;
+
+  struct PerGroup {
+    float slab[kSlabRows * kSlabStride];
+    float bias[kPanelOutputs];
+    float outputScales[kPanelOutputs];
+    float normWeights[kPanelOutputs];
+  };
+
+  // Follows the stages.
+  struct Scratch {
+    PerGroup groups[kGroups];
+    float rowScales[kRows];
+    RingBarriers barriers;
+  };
+};
+
+struct LinearArguments {
+  Product product;
+  int stages;
+  int clusterBlocks;  // two blocks on neighbouring panels share each copy of their rows
+  int prefetchBytes;
+  bool readOnce;
+};
+
+struct TilePlace {
+  int firstRow;
+  int firstPanel;
+};
+
+// Visits this block's tiles. Those that run at the same time cover a few rows' tiles and many panels, so that both
+// operands are reused from L2.
+template <class T, class Visit>
+SLIPSTREAM_DEVICE void forEachTile(const LinearArguments& a, Visit visit) {
+  constexpr int kSweepRowTiles = 8;
+  const int shift = a.clusterBlocks - 1;
+  const int rowTiles = divideUp(a.product.rows, T::kRows);
+  const int columns = a.product.matrix.outputs / (T::kGroups * kPanelOutputs) >> shift;
+  for (int index = blockIdx.x >> shift; index < rowTiles * columns; index += gridDim.x >> shift) {
+    int rowTile = 0, column = index;
+    if (rowTiles > 1) {
+      const int sweepStart = index / (kSweepRowTiles * columns) * kSweepRowTiles;
+      const int height = min(kSweepRowTiles, rowTiles - sweepStart), inSweep = index - sweepStart * columns;
+      rowTile = sweepStart + inSweep % height;
+      column = inSweep / height;
+    }
+    visit(TilePlace{rowTile * T::kRows, ((column << shift) + int(blockIdx.x & shift)) * T::kGroups});
+  }
+}
+
+}  // namespace slipstream::cuda

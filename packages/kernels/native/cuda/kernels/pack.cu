@@ -1,0 +1,105 @@
+#include "cuda/kernels/pack.h"
+
+#include <algorithm>
+
+#include "cuda/kernels/octet.h"
+#include "cuda/kernels/threads.h"
+#include "runner/random_weights.h"
+
+namespace slipstream::cuda {
+namespace {
+
+__global__ void randomFillKernel(const RandomFillArguments a) {
+  waitForPrevious();
+  for (size_t index = blockIdx.x * blockDim.x + threadIdx.x; index < a.count; index += gridDim.x * blockDim.x) {
+    const float value = randomWeight(a.source, uint32_t(index));
+    if (a.type == StoredType::f32) {
+      reinterpret_cast<float*>(a.destination)[index] = value;
+    } else {
+      reinterpret_cast<uint16_t*>(a.destination)[index] = a.type == StoredType::bf16 ? toBf16(value) : toF16(value);
+    }
+  }
+}
+
+SLIPSTREAM_DEVICE float storedWeight(const PackArguments& a, int storedRow, int column) {
+  if (storedRow < 0 || column >= a.storedColumns) return 0;
+  const size_t index = size_t(storedRow) * a.storedColumns + column;
+  if (a.type == StoredType::f32) return reinterpret_cast<const float*>(a.stored)[index];
+  const uint16_t bits = reinterpret_cast<const uint16_t*>(a.stored)[index];
+  return a.type == StoredType::bf16 ? fromBf16(bits) : fromF16(bits);
+}
+
+template <Format kFormat>
+SLIPSTREAM_DEVICE void packIntegers(uint8_t* chunk, int output, int firstColumn, const float* weights) {
+  constexpr int kBits = weightBits(kFormat), kPairsPerWord = 16 / kBits;
+  int8_t codes[kGroupWeights];
+  *reinterpret_cast<uint16_t*>(chunk + scaleOffset(kFormat, output, firstColumn)) =
+      quantizeGroup<kBits>(weights, codes);
+  // A word holds the same two columns of each of several octets.
+#pragma unroll
+  for (int octet = 0; octet < kGroupWeights / 8; octet += kPairsPerWord) {
+#pragma unroll
+    for (int first = octet * 8; first < octet * 8 + 8; first += 2) {
+      uint32_t word = 0;
+#pragma unroll
+      for (int i = 0; i < 2 * kPairsPerWord; ++i) {
+        const int column = first + i / 2 * 8 + i % 2;
+        word |= uint32_t(codes[column] & ((1 << kBits) - 1)) << codeBitOffset(kBits, 0, column) % 32;
+      }
+      reinterpret_cast<uint32_t*>(chunk)[codeBitOffset(kBits, output, firstColumn + first) / 32] = word;
+    }
+  }
+}
+
+constexpr int kPackThreads = 128;
+
+// A warp takes a row, and a lane one group of weights at a time.
+template <Format kFormat>
+__global__ void __launch_bounds__(kPackThreads) packKernel(const PackArguments a) {
+  waitForPrevious();
+  const int row = (blockIdx.x * kPackThreads + threadIdx.x) / 32, lane = threadIdx.x % 32;
+  const int storedRow = a.rowMap[row], columns = a.matrix.chunks * chunkColumns(kFormat);
+  float scale = 1;
+  if constexpr (kFormat == Format::fp8) {
+    float greatest = 0;
+    for (int column = lane; column < columns; column += 32)
+      greatest = fmaxf(greatest, fabsf(storedWeight(a, storedRow, column)));
+    scale = fp8RowScale(reduceLanes(greatest, 32, Greater{}));
+    if (lane == 0) a.matrix.outputScales[row] = scale;
+  }
+  for (int first = lane * kGroupWeights; first < columns; first += 32 * kGroupWeights) {
+    float weights[kGroupWeights];
+#pragma unroll
+    for (int i = 0; i < kGroupWeights; ++i) weights[i] = storedWeight(a, storedRow, first + i);
+    uint8_t* chunk = a.matrix.chunkAt(row / kPanelOutputs, first / chunkColumns(kFormat));
+    const int output = row % kPanelOutputs, column = first % chunkColumns(kFormat);
+    if constexpr (isInteger(kFormat)) {
+      packIntegers<kFormat>(chunk, output, column, weights);
+    } else {
+#pragma unroll
+      for (int at = 0; at < kGroupWeights; at += 8) {
+        const Octet octet = Octet::of([&](int i) { return weights[at + i] / scale; });
+        uint8_t* to = chunk + swizzle(output * kLineBytes + (column + at) * weightBits(kFormat) / 8);
+        kFormat == Format::fp8 ? octet.storeFp8(to) : octet.storeBf16(to);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void launchRandomFill(Stream& stream, const RandomFillArguments& arguments) {
+  constexpr int kThreads = 256, kPerThread = 64;
+  stream.launch(randomFillKernel, {int(divideUp(size_t(arguments.count), kThreads * kPerThread)), kThreads}, arguments);
+}
+
+void launchPack(Stream& stream, const PackArguments& arguments) {
+  const Format format = arguments.matrix.format;
+  const auto kernel = format == Format::bf16   ? packKernel<Format::bf16>
+                      : format == Format::int8 ? packKernel<Format::int8>
+                      : format == Format::int4 ? packKernel<Format::int4>
+                                               : packKernel<Format::fp8>;
+  stream.launch(kernel, {arguments.matrix.outputs * 32 / kPackThreads, kPackThreads}, arguments);
+}
+
+}  // namespace slipstream::cuda

@@ -1,0 +1,29 @@
+// Turns a matrix as it is stored into the layout and format that the linear kernel reads.
+#pragma once
+
+#include "cuda/gpu.h"
+#include "cuda/layout.h"
+#include "runner/program.h"
+
+namespace slipstream::cuda {
+
+struct RandomFillArguments {
+  uint8_t* destination;
+  StoredType type;
+  uint32_t count;
+  RandomSource source;
+};
+
+void launchRandomFill(Stream& stream, const RandomFillArguments& arguments);
+
+struct PackArguments {
+  const uint8_t* stored;  // row-major
+  StoredType type;
+  int storedColumns;
+  const int32_t* rowMap;  // for each packed row, the stored one, or a negative number for zeros
+  PackedMatrix matrix;
+};
+
+void launchPack(Stream& stream, const PackArguments& arguments);
+
+}  // namespace slipstream::cuda

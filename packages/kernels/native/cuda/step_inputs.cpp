@@ -1,0 +1,116 @@
+#include "cuda/step_inputs.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "cuda/kernels/rows.h"
+
+namespace slipstream::cuda {
+namespace {
+
+template <class T>
+constexpr size_t kWordsOf = sizeof(T) / sizeof(int32_t);
+
+size_t fixedWords(StepShape shape, int pools, int kinds) {
+  return kWordsOf<OutputTable> + size_t(shape.outputs) * (kWordsOf<OutputRequest> + 1) +
+         size_t(shape.rows) * (2 + pools) + kinds * 2 * kWordsOf<ItemList>;
+}
+
+void writeOutputs(const StepView& view, const Plan& plan, const Slots& slots) {
+  for (const Span& span : plan.spans) {
+    const auto targets = std::span(plan.targets).subspan(span.firstOutput, span.outputCount);
+    const int scored = int(std::ranges::find(targets, kSample) - targets.begin());
+    for (int i = 0; i < span.outputCount; ++i) {
+      const int token = span.tokenCount - span.outputCount + i;
+      view.outputRows[span.firstOutput + i] = span.firstRow + token;
+      view.requests[span.firstOutput + i] = {.sampling = slots.sampling(span.slot),
+                                             .slot = span.slot,
+                                             .marked = slots.marked(span.slot),
+                                             .row = span.firstRow + token,
+                                             .position = span.start + token + 1,
+                                             .target = targets[i],
+                                             .drafts = std::max(0, i - scored),
+                                             .followers = span.outputCount - 1 - i};
+    }
+  }
+}
+
+}  // namespace
+
+int paddedRows(int rows) {
+  if (rows == 0 || rows > kMaxGraphRows) return roundUp(rows, 8);
+  return rows <= 32 ? std::max<int>(8, std::bit_ceil(unsigned(rows))) : roundUp(rows, 32);
+}
+
+StepView::StepView(int32_t* base, StepShape shapeOf, int pools, int attentionKinds)
+    : shape(shapeOf),
+      words(base),
+      table(reinterpret_cast<OutputTable*>(base)),
+      requests(reinterpret_cast<OutputRequest*>(table + 1)),
+      outputRows(reinterpret_cast<int32_t*>(requests + shape.outputs)),
+      tokens(outputRows + shape.outputs),
+      positions(tokens + shape.rows),
+      cacheTokens(positions + shape.rows),
+      itemLists(reinterpret_cast<ItemList*>(cacheTokens + pools * shape.rows)),
+      blocks(base + fixedWords(shape, pools, attentionKinds)) {}
+
+StepEncoder::StepEncoder(const Card& card, const Options& options, int pools, const std::vector<AttentionKind>& kinds)
+    : card_(card), pools_(pools), kinds_(kinds) {
+  const size_t spans = std::min(options.maxSlots, options.maxStepTokens);
+  capacity_ = fixedWords({paddedRows(options.maxStepTokens), paddedRows(options.maxStepOutputs), true, true}, pools,
+                         kinds.size()) +
+              spans * pools * divideUp(options.maxPositions, kBlockTokens);
+  for (const AttentionKind& kind : kinds) {
+    const size_t items =
+        spans + size_t(options.maxStepTokens) * kind.groupSize / kNarrowQueries + partRecordCapacity(card);
+    capacity_ += items * kWordsOf<AttentionItem>;
+  }
+}
+
+// Padding rows are token 0 at position 0, and store nothing.
+void StepEncoder::writeRows(const StepView& view, const Plan& plan) const {
+  std::ranges::copy(plan.tokens, view.tokens);
+  std::ranges::copy(plan.blocks, view.blocks);
+  std::fill_n(view.cacheTokens, pools_ * view.shape.rows, -1);
+  for (size_t index = 0; index < plan.spans.size(); ++index) {
+    const Span& span = plan.spans[index];
+    if (plan.tokens[span.firstRow] == kLastSampled) view.tokens[span.firstRow] = lastTokenOf(span.slot);
+    for (int row = span.firstRow, position = span.start; position < span.start + span.tokenCount; ++row, ++position) {
+      view.positions[row] = position;
+      for (int pool = 0; pool < pools_; ++pool) {
+        const int block = plan.blocks[plan.tableOrigins[index * pools_ + pool] + position / kBlockTokens];
+        view.cacheTokensOf(pool)[row] = block * kBlockTokens + position % kBlockTokens;
+      }
+    }
+  }
+}
+
+StepShape StepEncoder::encode(const Plan& plan, const Slots& slots, const OutputTable& table,
+                              std::vector<int32_t>& words) const {
+  StepShape shape{paddedRows(plan.tokens.size()), paddedRows(plan.targets.size()), false, false};
+  const size_t blocksWord = fixedWords(shape, pools_, kinds_.size());
+  words.assign(blocksWord + plan.blocks.size(), 0);
+
+  std::vector<ItemList> lists;
+  for (const AttentionKind& kind : kinds_) {
+    AttentionPlan attention = planAttention(card_, kind, plan, pools_);
+    shape.narrow |= !attention.narrow.empty();
+    shape.wide |= !attention.wide.empty();
+    for (std::vector<AttentionItem>* items : {&attention.narrow, &attention.wide}) {
+      lists.push_back({int(words.size()), int(items->size())});
+      words.resize(words.size() + items->size() * kWordsOf<AttentionItem>);
+      for (AttentionItem& item : *items) item.tableOrigin += blocksWord;
+      std::ranges::copy(*items, reinterpret_cast<AttentionItem*>(words.data() + lists.back().firstWord));
+    }
+  }
+
+  const StepView host = view(words.data(), shape);
+  *host.table = table;
+  std::ranges::copy(lists, host.itemLists);
+  writeRows(host, plan);
+  writeOutputs(host, plan, slots);
+  return shape;
+}
+
+}  // namespace slipstream::cuda
