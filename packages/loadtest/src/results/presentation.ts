@@ -58,12 +58,12 @@ export function resultsReport(runs: readonly Results[]): Report {
     title: "Slipstream load test",
     notes: runs.map(describeRun),
     sections: [
-      { title: "Results", notes: notesOf(runs), tables: tablesOf(curves) },
       {
         title: "Latency against throughput",
         notes: ["Each point is one load, as the median of its rounds. Lower and further right is better."],
         charts: LATENCY_CHARTS.map((chart) => latencyChart(chart, curves, runs)),
       },
+      { title: "Results", notes: notesOf(runs), tables: tablesOf(curves) },
       { title: "Servers", tables: [{ columns: ["run", "started", "target", "address", "model"], rows: servers }] },
     ],
   };

@@ -31,6 +31,14 @@ test("a closed loop keeps exactly its clients in flight", async () => {
   expect([results.points[0].summary.succeeded, mostOpen]).toEqual([12, 4]);
 });
 
+test("a round with fewer requests than clients says so", async () => {
+  const results = await runSmallPlan([(await serve()).url], {
+    loads: [{ loop: "closed", value: 8 }],
+    conversations: 2,
+  });
+  expect(findingsOf(results).warnings).toContain("only 2 of the 8 clients had work: raise --requests");
+});
+
 test("an open loop sends without waiting for replies", async () => {
   const server = await serve(inGroupsOf(20));
   const results = await runSmallPlan([server.url], { loads: [{ loop: "open", value: 200 }], seconds: 0.1 });

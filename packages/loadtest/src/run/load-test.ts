@@ -118,6 +118,9 @@ class LoadTest {
     const { workload, seed, rounds, targets, loads, findRate } = this.#plan;
     const alone = !findRate && rounds * targets.length * loads.length === 1;
     const count = conversationsAt(load, this.#plan);
+    if (load.loop === "closed" && count < load.value) {
+      this.#warnings.push(`only ${count} of the ${describeLoad(load)} had work: raise --requests`);
+    }
     const measured = servers.map((server) => ({ server, name: server.name, rounds: [] as Measurement[] }));
     for (let round = 1; round <= rounds && !this.#signal.aborted; round++) {
       const pass = ++this.#passes;
