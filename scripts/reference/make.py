@@ -1,19 +1,18 @@
 """Writes tests/fixtures: a tiny random checkpoint for each family, and what transformers makes of each test model.
 
-    pip install torch transformers
-    python scripts/reference/make.py
+pip install torch transformers
+python scripts/reference/make.py
 """
 
 import json
 import shutil
 from pathlib import Path
 
+import text_cases
+import tiny_models
 import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-import text_cases
-import tiny_models
 
 HERE = Path(__file__).parent
 FIXTURES = HERE.parent.parent / "tests" / "fixtures"

@@ -16,7 +16,7 @@ TOOLS = [
         "type": "function",
         "function": {
             "name": "tide",
-            "description": "The <tide> at a port & its \"height\", 물때",
+            "description": 'The <tide> at a port & its "height", 물때',
             "parameters": {"type": "object", "properties": {"step": {"minimum": 1e-7, "enum": []}}, "required": []},
         },
     }
@@ -67,6 +67,7 @@ TEMPLATES = [
     "{% for row in rows %}{% if row.n == 2 %}{% set seen = 'two' %}{% endif %}({{ seen }}){% endfor %}",
     "{% for row in rows %}{{ loop.index }}{% if row.n == 1 %}a{% continue %}{% endif %}b{% break %}{% endfor %}",
     "{% for row in missing %}x{% else %}none{% endfor %}{% for row in rows if row.n == 1 %}{{ loop.length }}{% endfor %}",
+    "{{ none | selectattr('n') | list }} {{ missing | map(attribute='n') | list }} {{ rows | selectattr('n') | list }}",
     "{% macro show(x) %}<{{ x }}>{% endmacro %}{% set both %}{{ show(none) }}{{ show(1) }}{% endset %}{{ both }}",
     "{% set ns = namespace(sum=0) %}{% for i in range(5, 0, -2) %}{% set ns.sum = ns.sum + i %}{% endfor %}{{ ns.sum }}",
     "{# note #}\r\n  {% if true %}\r\nline\r\n  {% endif %}\r\n{{ strftime_now('%Y') | length }}\r\n",

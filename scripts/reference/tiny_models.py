@@ -1,14 +1,13 @@
 """A tiny random checkpoint for each family. Between them they use every stored type and every kind of attention."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Callable, Optional
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
-
 from tiny_tokenizers import byte_level, sentencepiece
+from transformers import AutoConfig, AutoModelForCausalLM
 
 CONTEXT = 1024
 # Queries and keys are each this much larger than usual, so attention scores have a deviation near 3.
@@ -20,7 +19,7 @@ class Family:
     config: dict
     dtype: torch.dtype
     tokenizer: Callable
-    template: Optional[str] = None
+    template: str | None = None
     padding_ids: int = 0
     shard_size: str = "1GB"
 
@@ -37,18 +36,20 @@ def shape(hidden, feed_forward, layers, heads, kv_heads, **rest):
     )
 
 
-LLAMA3_ROPE = dict(
-    rope_type="llama3",
-    rope_theta=5000.0,
-    factor=8.0,
-    low_freq_factor=1.0,
-    high_freq_factor=4.0,
-    original_max_position_embeddings=96,
-)
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 96,
+}
 
 FAMILIES = {
     "llama": Family(
-        shape(84, 107, 2, 6, 2, rope_parameters=LLAMA3_ROPE, attention_bias=True, mlp_bias=True, tie_word_embeddings=True),
+        shape(
+            84, 107, 2, 6, 2, rope_parameters=LLAMA3_ROPE, attention_bias=True, mlp_bias=True, tie_word_embeddings=True
+        ),
         torch.bfloat16,
         partial(byte_level, adds_bos=True),
         template="llama",
@@ -74,7 +75,9 @@ FAMILIES = {
         template="qwen",
         padding_ids=7,
     ),
-    "gpt2": Family(dict(n_embd=36, n_inner=77, n_layer=2, n_head=2, n_positions=CONTEXT), torch.float32, byte_level),
+    "gpt2": Family(
+        {"n_embd": 36, "n_inner": 77, "n_layer": 2, "n_head": 2, "n_positions": CONTEXT}, torch.float32, byte_level
+    ),
 }
 
 

@@ -15,7 +15,7 @@ export function controlTokenBreaker(controlTokens: readonly string[], mark: stri
   const starts = [...root].map(([letter, rest]) => `${literal(letter)}(?=${restPattern(rest)})`);
   if (starts.length === 0) return (text) => text;
   const pattern = new RegExp(starts.join("|"), "gu");
-  return (text) => text.replace(pattern, (letter) => letter + mark);
+  return (text) => text.replace(pattern, `$&${mark}`);
 }
 
 /** Models have up to thousands of control tokens; as a tree, they cost a search no more than one does. */

@@ -153,6 +153,10 @@ class PythonInterpreter extends LibraryInterpreter {
       }
       case "length":
         return /^(String|Undefined)Value$/.test(operand.type) ? toValue(stringLength(str(operand))) : undefined;
+      case "selectattr":
+      case "rejectattr":
+      case "map":
+        return isTrue(operand) ? undefined : toValue([]);
       case "tojson":
         return toValue(json(operand, this.#jsonOptions(args, scope)));
       default:
