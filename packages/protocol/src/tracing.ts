@@ -1,0 +1,33 @@
+/** Spans across processes. Until a command sets up telemetry, they record nothing and cost next to nothing. */
+import { propagation, ROOT_CONTEXT, type Span, type SpanOptions, SpanStatusCode, trace } from "@opentelemetry/api";
+import type { ErrorCode } from "./error.ts";
+
+export { type Span, SpanKind } from "@opentelemetry/api";
+
+const tracer = trace.getTracer("slipstream");
+
+/** The span that work belongs to, as its W3C headers: `traceparent`, and `tracestate` if there is one. */
+export type TraceContext = Readonly<Record<string, string>>;
+
+export interface StartedSpan {
+  readonly span: Span;
+  /** What its children are given, in this process or another. */
+  readonly trace: TraceContext;
+}
+
+/** Attributes must never hold a prompt, an output or a secret. Make no span for a token or a step: they are too many. */
+export function startSpan(name: string, parent: TraceContext | undefined, options: SpanOptions): StartedSpan {
+  const context = propagation.extract(ROOT_CONTEXT, parent ?? {});
+  const span = tracer.startSpan(name, options, context);
+  const carrier = {};
+  propagation.inject(trace.setSpan(context, span), carrier);
+  return { span, trace: carrier };
+}
+
+/** Takes a failure's code and not its message, which may quote the request. To be cancelled is no error. */
+export function endSpan(span: Span, failure?: ErrorCode): void {
+  if (failure !== undefined && failure !== "cancelled") {
+    span.setAttribute("error.type", failure).setStatus({ code: SpanStatusCode.ERROR });
+  }
+  span.end();
+}
