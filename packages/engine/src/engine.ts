@@ -1,6 +1,8 @@
 import type { Runner, StepResult } from "@slipstream/kernels";
 import {
   BLOCK_TOKENS,
+  type CacheWatcher,
+  type CostRates,
   type ServedModel,
   SlipstreamError,
   type TokenChunk,
@@ -11,6 +13,7 @@ import { checkRequest } from "./check-request.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
 import type { Step } from "./scheduler/step.ts";
 import { sum } from "./statistics.ts";
+import { StepWatch } from "./step-watch.ts";
 import { type StreamHost, TokenStream } from "./token-stream.ts";
 
 /** One step runs while the next waits behind it, so the device does not wait for TypeScript. */
@@ -48,6 +51,7 @@ export class Engine implements TokenService {
   readonly #runner: Runner;
   readonly #scheduler: Scheduler;
   readonly #streams = new Set<TokenStream>();
+  readonly #watch = new StepWatch();
   readonly #totals = { steps: 0, busyMs: 0, idleMs: 0 };
   #reportFault: (fault: SlipstreamError) => void = () => {};
   /** What every request gets once the engine has stopped. */
@@ -92,6 +96,23 @@ export class Engine implements TokenService {
       ...this.#totals,
       idleShare: idleMs === 0 ? 0 : idleMs / (idleMs + busyMs),
     };
+  }
+
+  rates(): CostRates {
+    return this.#scheduler.rates();
+  }
+
+  /** Follows the pool with the widest window, which is the one that keeps a prefix longest. */
+  watchCache(watcher: CacheWatcher): void {
+    const { pools } = this.#scheduler.residents;
+    pools
+      .reduce((widest, pool) => (pool.shape.windowTokens > widest.shape.windowTokens ? pool : widest))
+      .watch(watcher);
+  }
+
+  /** Why steps do not advance, if they do not. */
+  stuck(): string | undefined {
+    return this.#watch.problem();
   }
 
   /** With no request pending, throws unless every block is accounted for. */
@@ -142,6 +163,7 @@ export class Engine implements TokenService {
       if (step === undefined) return;
       const afterRest = this.#rested;
       this.#rested = false;
+      this.#watch.submitted(step.work);
       this.#runner.submit(step.plan).then(
         (result) => this.#guard(() => this.#commit(step, result, afterRest)),
         (cause) => this.#fail(cause),
@@ -151,6 +173,7 @@ export class Engine implements TokenService {
 
   #commit(step: Step, result: StepResult, afterRest: boolean): void {
     if (this.#stopped !== undefined) return;
+    this.#watch.finished(result.busyMs);
     this.#scheduler.commit(step, result);
     this.#submitSteps();
     this.#totals.steps++;
@@ -178,6 +201,7 @@ export class Engine implements TokenService {
     if (this.#stopped !== undefined) return;
     this.#stopped = reason;
     for (const stream of this.#streams) stream.fail(reason);
+    this.#watch.close();
     this.#runner.close();
   }
 }

@@ -37,6 +37,7 @@ export async function startEngine(options: EngineOptions, load = loadRunner): Pr
       name: options.name,
       ready: true,
       fingerprint: `fp_${digest([weightsId, textHash, quantization, runner.info.numerics]).slice(0, 16)}`,
+      weightsId,
       maxModelTokens,
       vocabularySize,
       textHash,

@@ -1,3 +1,4 @@
+export { assemblePlan, PLAIN_ADMISSION } from "./assemble-plan.ts";
 export { availableTargets, chooseDevice, type DeviceChoice } from "./device.ts";
 export { loadRunner } from "./load-runner.ts";
 export * from "./plan.ts";

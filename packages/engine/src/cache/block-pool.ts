@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { BlockHash } from "@slipstream/protocol";
+import type { BlockHash, CacheWatcher } from "@slipstream/protocol";
 
 export interface PoolShape {
   readonly windowTokens: number;
@@ -23,6 +23,7 @@ export class BlockPool {
   readonly #newer: Int32Array;
   readonly #older: Int32Array;
   #cachedCount = 0;
+  #watcher: CacheWatcher | undefined;
 
   constructor(shape: PoolShape) {
     this.shape = shape;
@@ -48,6 +49,12 @@ export class BlockPool {
     return this.#byHash.has(hash);
   }
 
+  /** Tells the watcher of every block that can be found now, and then of each change. It replaces an earlier one. */
+  watch(watcher: CacheWatcher): void {
+    this.#watcher = watcher;
+    for (const hash of this.#byHash.keys()) watcher(hash, true);
+  }
+
   /** Holds a published block, to read. */
   share(hash: BlockHash): number {
     const block = this.#byHash.get(hash);
@@ -64,6 +71,7 @@ export class BlockPool {
     }
     this.#hashes[block] = hash;
     this.#byHash.set(hash, block);
+    this.#watcher?.(hash, true);
     return block;
   }
 
@@ -101,7 +109,9 @@ export class BlockPool {
   #evictOldest(): number {
     const block = this.#newer[this.shape.blocks] as number;
     this.#unlink(block);
-    this.#byHash.delete(this.#hashes[block] as BlockHash);
+    const hash = this.#hashes[block] as BlockHash;
+    this.#byHash.delete(hash);
+    this.#watcher?.(hash, false);
     this.#hashes[block] = undefined;
     return block;
   }

@@ -85,7 +85,8 @@ export class CostModel {
     const samples = [...this.#kinds.values()].map((kind) => ({
       features: kind.features,
       value: kind.ms,
-      weight: this.#weightOf(kind),
+      // Long steps count for more: they are the ones that a target limits, and short ones lie off their line on a GPU.
+      weight: this.#weightOf(kind) * kind.ms,
     }));
     this.#coefficients = fitNonNegative(samples, this.#coefficients);
     this.#nextFitStep = this.#steps + REFIT_STEPS;

@@ -63,7 +63,8 @@ describe.each(Object.entries(DEVICES))("on a simulated %s", (_, device) => {
       expect(Math.max(...prefill(streams))).toBeLessThan(device.targetMs);
       const again = prefill(streams);
       expect(Math.max(...again)).toBeLessThan(device.targetMs);
-      expect(median(again)).toBeGreaterThan(0.6 * device.targetMs);
+      // The last chunk is only what is left of the prompt.
+      expect(median(again.slice(0, -1))).toBeGreaterThan(0.6 * device.targetMs);
     },
   );
 

@@ -3,7 +3,7 @@ import type { Work } from "./work.ts";
 
 /** Steps aim at this share of the target, less the worst recent overrun, so that noise seldom takes one past it. */
 const AIM = 0.8;
-const OVERRUN_DECAY = 0.98;
+const OVERRUN_DECAY = 0.97;
 const MAX_OVERRUN_SHARE = 0.3;
 /** Prompts get at least this share of the target, and this many tokens, however much the decodes take. */
 const LEAST_PROMPT_SHARE = 0.1;
@@ -60,10 +60,10 @@ export class Pacer {
   }
 
   observe(work: Work, busyMs: number, paced: boolean): void {
-    if (paced) {
-      const overrunMs = Math.min(busyMs - this.#costs.predictMs(work), MAX_OVERRUN_SHARE * this.#targetMs);
-      this.#overrunMs = Math.max(overrunMs, OVERRUN_DECAY * this.#overrunMs);
-    }
     this.#costs.observe(work, busyMs);
+    if (!paced) return;
+    // Predicting after the model has seen the step leaves out the error that it has now learned from.
+    const overrunMs = Math.min(busyMs - this.#costs.predictMs(work), MAX_OVERRUN_SHARE * this.#targetMs);
+    this.#overrunMs = Math.max(overrunMs, OVERRUN_DECAY * this.#overrunMs);
   }
 }

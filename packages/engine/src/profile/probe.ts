@@ -1,5 +1,13 @@
-import { type Plan, type Runner, SAMPLE, type StepResult } from "@slipstream/kernels";
-import { BLOCK_TOKENS, blocksFor, firstLiveBlock, type Sampling } from "@slipstream/protocol";
+import {
+  assemblePlan,
+  PLAIN_ADMISSION,
+  type Plan,
+  type Program,
+  type Runner,
+  SAMPLE,
+  type StepResult,
+} from "@slipstream/kernels";
+import { BLOCK_TOKENS, blocksFor } from "@slipstream/protocol";
 import { median, sum } from "../statistics.ts";
 
 /** Probes take turns, so that a noisy moment falls on all of them. */
@@ -7,20 +15,6 @@ const ROUNDS = 3;
 const ROUND_MS = 120;
 /** A probe that has run for this long sits out the remaining rounds. */
 const PROBE_MS = 1500;
-const NO_TOKENS = new Int32Array(0);
-
-export const GREEDY: Sampling = {
-  temperature: 0,
-  topK: 0,
-  topP: 1,
-  minP: 0,
-  repetitionPenalty: 1,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  logitBias: [],
-  seed: 0n,
-  choice: 0,
-};
 
 export interface ProbeSpan {
   readonly start: number;
@@ -36,13 +30,13 @@ export type Probe = readonly (readonly ProbeSpan[])[];
 /** Runs made-up steps on a device, two in flight as the engine does. */
 export class Prober {
   readonly #runner: Runner;
-  readonly #windows: readonly number[];
+  readonly #program: Program;
   readonly #vocabularySize: number;
   #admittedSlots = 0;
 
-  constructor(runner: Runner, poolWindowTokens: readonly number[], vocabularySize: number) {
+  constructor(runner: Runner, program: Program, vocabularySize: number) {
     this.#runner = runner;
-    this.#windows = poolWindowTokens;
+    this.#program = program;
     this.#vocabularySize = vocabularySize;
   }
 
@@ -101,33 +95,18 @@ export class Prober {
 
   #planOf(spans: readonly ProbeSpan[]): Plan {
     const admissions = [];
-    for (; this.#admittedSlots < spans.length; this.#admittedSlots++) {
-      const unbanned = { bannedTokens: NO_TOKENS, bannedUntil: 0 };
-      admissions.push({
-        slot: this.#admittedSlots,
-        sampling: GREEDY,
-        history: NO_TOKENS,
-        promptTokens: 0,
-        ...unbanned,
-      });
-    }
-    const blocks = spans.flatMap(({ start, tokenCount, firstBlock }) =>
-      this.#windows.flatMap((window) => {
-        const firstLive = firstLiveBlock(start, window);
-        return Array.from(
-          { length: blocksFor(start + tokenCount) - firstLive },
-          (_, index) => firstBlock + firstLive + index,
-        );
-      }),
-    );
-    const tokens = new Int32Array(sum(spans.map((span) => span.tokenCount)));
-    return {
-      admissions,
-      spans: Int32Array.from(spans.flatMap((span, slot) => [slot, span.start, span.tokenCount, span.outputCount])),
-      tokens: tokens.map(() => Math.random() * this.#vocabularySize),
-      blocks: Int32Array.from(blocks),
-      targets: new Int32Array(sum(spans.map((span) => span.outputCount))).fill(SAMPLE),
-    };
+    while (this.#admittedSlots < spans.length) admissions.push({ ...PLAIN_ADMISSION, slot: this.#admittedSlots++ });
+    const requests = spans.map(({ start, tokenCount, outputCount, firstBlock }, slot) => {
+      const table = Array.from({ length: blocksFor(start + tokenCount) }, (_, index) => firstBlock + index);
+      return {
+        slot,
+        start,
+        tokens: Array.from({ length: tokenCount }, () => Math.floor(Math.random() * this.#vocabularySize)),
+        targets: Array<number>(outputCount).fill(SAMPLE),
+        tables: this.#program.poolWindowTokens.map(() => table),
+      };
+    });
+    return assemblePlan(this.#program, admissions, requests);
   }
 }
 

@@ -64,7 +64,7 @@ export async function profileModel(options: ProfileOptions): Promise<Profile> {
     const kvCacheTokens = Math.max(decodeBlocks, blocksUsed([probes.prefill])) * BLOCK_TOKENS;
     const { blocks } = sizeCache({ device, kvCacheTokens }, runner.info, contextTokens);
     await runner.allocateCache(program.poolWindowTokens.map(() => blocks));
-    const prober = new Prober(runner, program.poolWindowTokens, vocabularySize);
+    const prober = new Prober(runner, program, vocabularySize);
     // On the CPU, a block that was never written has no memory of its own, and would be read too fast. One token gives
     // it some, at a small part of the cost. A GPU's blocks start with any bits, and it can afford to write them all.
     const fillTokens = device === "cpu" ? 1 : BLOCK_TOKENS;

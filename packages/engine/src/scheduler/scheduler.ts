@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import type { StepResult } from "@slipstream/kernels";
-import { SlipstreamError, type TokenLogprobs } from "@slipstream/protocol";
+import { type CostRates, SlipstreamError, type TokenLogprobs } from "@slipstream/protocol";
 import type { PoolShape } from "../cache/block-pool.ts";
+import { CostModel } from "../cost/cost-model.ts";
 import { type Pace, Pacer } from "../cost/pacer.ts";
+import { costRates } from "../cost/rates.ts";
 import type { AttentionShape } from "../cost/work.ts";
 import type { Limits } from "../options.ts";
 import type { Resident } from "./resident.ts";
@@ -31,12 +33,19 @@ export class Scheduler {
   readonly #maxWaiting: number;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
+  readonly #costs = new CostModel();
+  readonly #attention: AttentionShape;
 
   constructor(options: SchedulerOptions) {
     this.residents = new Residents(options.pools, options.maxSlots, options.expectedOutputTokens);
     this.#maxWaiting = options.maxWaiting;
     this.#step = new StepBuilder(options, options.attention);
     this.#pacer = new Pacer(options.targetStepMs);
+    this.#attention = options.attention;
+  }
+
+  rates(): CostRates {
+    return costRates(this.#costs, this.#attention);
   }
 
   get idle(): boolean {
@@ -44,10 +53,9 @@ export class Scheduler {
   }
 
   add(sequence: Sequence): void {
-    if (this.waiting.length >= this.#maxWaiting) {
-      throw new SlipstreamError("overloaded", `the queue is full: ${this.waiting.length} requests are waiting`);
-    }
-    this.waiting.push(sequence);
+    if (sequence.request.resumed) this.resume(sequence);
+    else if (this.waiting.length < this.#maxWaiting) this.waiting.push(sequence);
+    else throw new SlipstreamError("overloaded", `the queue is full: ${this.waiting.length} requests are waiting`);
   }
 
   /** Takes back a sequence that was removed. It goes first, and is never refused. */
@@ -79,6 +87,7 @@ export class Scheduler {
   commit(step: Step, result: StepResult): void {
     this.stepsInFlight--;
     this.#pacer.observe(step.work, result.busyMs, step.paced);
+    this.#costs.observe(step.work, result.busyMs);
     let output = 0;
     for (const span of step.spans) {
       if (!span.resident.released) this.#commitSpan(span, result, output);

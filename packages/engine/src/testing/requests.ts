@@ -1,7 +1,7 @@
+import { PLAIN_ADMISSION } from "@slipstream/kernels";
 import type { TokenChunk, TokenRequest, TokenService } from "@slipstream/protocol";
-import { GREEDY } from "../profile/probe.ts";
 
-export { GREEDY };
+export const GREEDY = PLAIN_ADMISSION.sampling;
 
 /** Ids below 199. For one seed, a shorter run is a prefix of a longer one. */
 export function tokensOf(seed: number, count: number): number[] {

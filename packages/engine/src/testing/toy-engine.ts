@@ -19,6 +19,7 @@ export function engineOver(runner: Runner, options: ToyOptions): Engine {
     name: "model",
     ready: true,
     fingerprint: "toy",
+    weightsId: "toy",
     maxModelTokens: blocks * BLOCK_TOKENS,
     vocabularySize: TOY_VOCABULARY,
     textHash: "",
