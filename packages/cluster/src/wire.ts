@@ -23,6 +23,8 @@ export function toStart(id: AttemptId, request: TokenRequest): Start {
   return {
     ...request,
     id,
+    prefillMs: 0,
+    trial: false,
     requestId: request.id,
     prompt: toBytes(request.prompt),
     generated: toBytes(request.generated),
@@ -31,7 +33,7 @@ export function toStart(id: AttemptId, request: TokenRequest): Start {
   };
 }
 
-export function fromStart({ requestId, ...start }: Start): TokenRequest {
+export function fromStart({ requestId, prefillMs: _prefillMs, trial: _trial, ...start }: Start): TokenRequest {
   return {
     ...start,
     id: requestId,
@@ -52,6 +54,7 @@ export function toResult({ stream, attempt }: AttemptId, chunk: TokenChunk): Res
     opening: start && { ...start, promptLogprobs: start.promptLogprobs && toScores(start.promptLogprobs) },
     ending: chunk.finish ? ENDINGS[chunk.finish] : Ending.ENDING_UNSPECIFIED,
     failure: undefined,
+    isolated: false,
   };
 }
 

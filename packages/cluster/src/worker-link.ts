@@ -1,5 +1,11 @@
 import type { ServedModel, SlipstreamError, TextFiles, TokenChunk, TokenRequest } from "@slipstream/protocol";
-import type { AttemptId, Envelope, Result } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import {
+  Announcement,
+  type AttemptId,
+  type Envelope,
+  type Result,
+  WorkerState,
+} from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "./bus/bus.ts";
 import { Outbox } from "./bus/outbox.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "./subjects.ts";
@@ -77,7 +83,8 @@ export class WorkerLink {
 
   #announce(leaving: boolean): void {
     const { model, sequences } = this.#options;
-    this.#bus.send(ANNOUNCEMENTS, { announcement: { model, sequences: sequences(), leaving } });
+    const state = leaving ? WorkerState.WORKER_STATE_GONE : WorkerState.WORKER_STATE_UNSPECIFIED;
+    this.#bus.send(ANNOUNCEMENTS, { announcement: Announcement.create({ model, sequences: sequences(), state }) });
   }
 
   #receive({ sender, orders, textRequest }: Envelope): void {

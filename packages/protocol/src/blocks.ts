@@ -6,6 +6,9 @@ export const BLOCK_TOKENS = 32;
 /** SHA-256 in base64url. It stands for a block's tokens, all the tokens before them, the model and the salt. */
 export type BlockHash = string;
 
+/** Hears of each block as it enters a cache or leaves it. It is called on a step's path, and should only take note. */
+export type CacheWatcher = (hash: BlockHash, cached: boolean) => void;
+
 const HASH_CHARACTERS = 43;
 const hashInput = Buffer.alloc(BLOCK_TOKENS * Int32Array.BYTES_PER_ELEMENT + HASH_CHARACTERS);
 const hashInputTokens = new Int32Array(hashInput.buffer, hashInput.byteOffset, BLOCK_TOKENS);

@@ -39,6 +39,8 @@ export interface TokenRequest {
   readonly topLogprobs?: number;
   /** Also report log-probabilities for the prompt, from its second token on. */
   readonly scorePrompt: boolean;
+  /** It was accepted once and then interrupted. It goes before new requests, and is never refused as `overloaded`. */
+  readonly resumed?: boolean;
 }
 
 /** Log-probabilities are the model's own: before bias, penalties, temperature and filters. */
@@ -64,6 +66,8 @@ export interface TokenChunk {
     /** One for each prompt token but the first, when asked for. */
     readonly promptLogprobs?: readonly TokenLogprobs[];
   };
+  /** A new fingerprint, where a stream had to go on with a worker that computes otherwise. */
+  readonly movedTo?: string;
   /** On its last chunk only. */
   readonly finish?: FinishReason;
 }
@@ -77,6 +81,8 @@ export interface ServedModel {
   /** False while the model is known but nothing can run it. Its requests then fail as `unavailable`. */
   readonly ready: boolean;
   readonly fingerprint: string;
+  /** Equal for the same checkpoint, however it is quantised and wherever it runs. */
+  readonly weightsId: string;
   readonly maxModelTokens: number;
   /** Token ids below this are valid in a prompt and can be sampled. */
   readonly vocabularySize: number;
@@ -85,6 +91,27 @@ export interface ServedModel {
   textFiles(signal: AbortSignal): Promise<TextFiles>;
 }
 
+/** An engine's cost model in brief, for choosing between engines. */
+export interface CostRates {
+  /** A step that holds nothing. */
+  readonly stepMs: number;
+  /** What one more stream adds to each step. */
+  readonly decodeMs: number;
+  /** A prompt token at the start of a prompt. */
+  readonly tokenMs: number;
+  /** What each earlier token adds to that. */
+  readonly pairMs: number;
+}
+
+/**
+ * Why a stream needed another attempt: its worker died, hung or was cut off; the broker was out of reach; its worker
+ * gave it up; a message was lost; or its reader had fallen behind.
+ */
+export type ResumeCause = "crash" | "outage" | "handover" | "lost" | "stalled";
+
+/** Told of each attempt as it is sent to a worker. An engine in the same process makes none. */
+export type OnAttempt = (attempt: { readonly worker: string; readonly resumes: ResumeCause | undefined }) => void;
+
 /** All that a gateway depends on. An engine implements it in one process, and the cluster client over NATS. */
 export interface TokenService {
   models(): readonly ServedModel[];
@@ -92,5 +119,5 @@ export interface TokenService {
    * The stream ends after a chunk with `finish`, or throws a `SlipstreamError`. A refusal is thrown before any chunk.
    * Aborting the signal, or leaving the iteration, stops the work.
    */
-  generate(request: TokenRequest, signal: AbortSignal): AsyncIterable<TokenChunk>;
+  generate(request: TokenRequest, signal: AbortSignal, onAttempt?: OnAttempt): AsyncIterable<TokenChunk>;
 }

@@ -5,7 +5,7 @@ import {
   type TokenRequest,
   type TokenService,
 } from "@slipstream/protocol";
-import type { Envelope, ModelCard } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import { type Envelope, type ModelCard, WorkerState } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "../bus/bus.ts";
 import type { Logger } from "../logger.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "../subjects.ts";
@@ -84,7 +84,8 @@ export class ClusterClient implements TokenService {
   #hearAnnouncement({ sender, announcement }: Envelope): void {
     if (!announcement?.model || !this.#bus.connected) return;
     const known = this.#roster.worker(sender);
-    if (!announcement.leaving) (known ?? this.#admit(sender, announcement.model)).announced(announcement.sequences);
+    if (announcement.state !== WorkerState.WORKER_STATE_GONE)
+      (known ?? this.#admit(sender, announcement.model)).announced(announcement.sequences);
     else if (known) this.#drop(known, "left");
   }
 

@@ -56,7 +56,7 @@ export class FreeEngine implements TokenService {
   constructor(options: FreeEngineOptions = {}) {
     const { name = "free", fingerprint = "free-1", maxModelTokens = 1 << 20, textFiles = {} } = options;
     const textHash = createHash("sha256").update(JSON.stringify(textFiles)).digest("hex");
-    const card = { name, fingerprint, maxModelTokens, textHash, vocabularySize: VOCABULARY_SIZE };
+    const card = { name, fingerprint, weightsId: "free", maxModelTokens, textHash, vocabularySize: VOCABULARY_SIZE };
     this.#model = { ...card, ready: true, textFiles: async () => textFiles };
     this.#options = options;
   }

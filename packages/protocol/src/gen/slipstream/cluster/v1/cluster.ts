@@ -6,6 +6,25 @@ import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 
 /** What gateways and workers say to each other over NATS. Clients never see these messages. */
 
+export const WorkerState = {
+  /** WORKER_STATE_UNSPECIFIED - Serving. */
+  WORKER_STATE_UNSPECIFIED: 0,
+  /** WORKER_STATE_TRIAL - It runs one suspect request, and hands every other back. */
+  WORKER_STATE_TRIAL: 1,
+  /** WORKER_STATE_DRAINING - It wants no new requests, and goes on with those that no equal worker can take. */
+  WORKER_STATE_DRAINING: 2,
+  WORKER_STATE_GONE: 3,
+} as const;
+
+export type WorkerState = typeof WorkerState[keyof typeof WorkerState];
+
+export namespace WorkerState {
+  export type WORKER_STATE_UNSPECIFIED = typeof WorkerState.WORKER_STATE_UNSPECIFIED;
+  export type WORKER_STATE_TRIAL = typeof WorkerState.WORKER_STATE_TRIAL;
+  export type WORKER_STATE_DRAINING = typeof WorkerState.WORKER_STATE_DRAINING;
+  export type WORKER_STATE_GONE = typeof WorkerState.WORKER_STATE_GONE;
+}
+
 export const Ending = {
   ENDING_UNSPECIFIED: 0,
   ENDING_STOP: 1,
@@ -13,6 +32,8 @@ export const Ending = {
   ENDING_FAILED: 3,
   /** ENDING_UNKNOWN - A renewal named an attempt that the worker does not hold: its start or its end was lost, or its lease ran out. */
   ENDING_UNKNOWN: 4,
+  /** ENDING_HANDED_BACK - The worker gave the attempt up, to make way for a trial. */
+  ENDING_HANDED_BACK: 5,
 } as const;
 
 export type Ending = typeof Ending[keyof typeof Ending];
@@ -23,6 +44,7 @@ export namespace Ending {
   export type ENDING_LENGTH = typeof Ending.ENDING_LENGTH;
   export type ENDING_FAILED = typeof Ending.ENDING_FAILED;
   export type ENDING_UNKNOWN = typeof Ending.ENDING_UNKNOWN;
+  export type ENDING_HANDED_BACK = typeof Ending.ENDING_HANDED_BACK;
 }
 
 /** Every message is one envelope, with at most one body. One with no body asks workers to announce themselves. */
@@ -36,6 +58,7 @@ export interface Envelope {
   results: Results | undefined;
   textRequest: TextRequest | undefined;
   textReply: TextReply | undefined;
+  convictions: Convictions | undefined;
 }
 
 /** From a worker to every gateway, each heartbeat. */
@@ -45,7 +68,33 @@ export interface Announcement {
     | undefined;
   /** Sequences that are running or waiting. */
   sequences: number;
-  leaving: boolean;
+  state: WorkerState;
+  /** The sum of `Start.prefill_ms` over the attempts that have no token yet. */
+  prefillMs: number;
+  rates:
+    | CostRates
+    | undefined;
+  /** Workers with equal hardware and fingerprint are taken to be equally fast. */
+  hardware: string;
+  cacheTokens: number;
+}
+
+export interface CostRates {
+  stepMs: number;
+  decodeMs: number;
+  tokenMs: number;
+  pairMs: number;
+}
+
+/** From a gateway to every gateway: the requests that crashed workers on which they ran alone. */
+export interface Convictions {
+  /** By a hash of the request: how much longer it is refused. */
+  remainingMs: { [key: string]: number };
+}
+
+export interface Convictions_RemainingMsEntry {
+  key: string;
+  value: number;
 }
 
 export interface ModelCard {
@@ -54,6 +103,7 @@ export interface ModelCard {
   maxModelTokens: number;
   vocabularySize: number;
   textHash: string;
+  weightsId: string;
 }
 
 /** One try at one of a gateway's streams. A higher attempt supersedes a lower. */
@@ -88,6 +138,13 @@ export interface Start {
   sampling: SamplingSettings | undefined;
   topLogprobs?: number | undefined;
   scorePrompt: boolean;
+  resumed?:
+    | boolean
+    | undefined;
+  /** How long the gateway expects the prompt to take. */
+  prefillMs: number;
+  /** The request was present at two crashes, and is to run alone at first. */
+  trial: boolean;
 }
 
 export interface SamplingSettings {
@@ -128,7 +185,11 @@ export interface Result {
   opening: Opening | undefined;
   ending: Ending;
   /** With ENDING_FAILED. */
-  failure: Failure | undefined;
+  failure:
+    | Failure
+    | undefined;
+  /** With nothing else: a trial is about to be computed, alone. */
+  isolated: boolean;
 }
 
 export interface Opening {
@@ -175,6 +236,7 @@ function createBaseEnvelope(): Envelope {
     results: undefined,
     textRequest: undefined,
     textReply: undefined,
+    convictions: undefined,
   };
 }
 
@@ -200,6 +262,9 @@ export const Envelope: MessageFns<Envelope> = {
     }
     if (message.textReply !== undefined) {
       TextReply.encode(message.textReply, writer.uint32(58).fork()).join();
+    }
+    if (message.convictions !== undefined) {
+      Convictions.encode(message.convictions, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -273,6 +338,14 @@ export const Envelope: MessageFns<Envelope> = {
             message.textReply = TextReply.decode(reader, reader.uint32());
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.convictions = Convictions.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -307,12 +380,15 @@ export const Envelope: MessageFns<Envelope> = {
     message.textReply = (object.textReply !== undefined && object.textReply !== null)
       ? TextReply.fromPartial(object.textReply)
       : undefined;
+    message.convictions = (object.convictions !== undefined && object.convictions !== null)
+      ? Convictions.fromPartial(object.convictions)
+      : undefined;
     return message;
   },
 };
 
 function createBaseAnnouncement(): Announcement {
-  return { model: undefined, sequences: 0, leaving: false };
+  return { model: undefined, sequences: 0, state: 0, prefillMs: 0, rates: undefined, hardware: "", cacheTokens: 0 };
 }
 
 export const Announcement: MessageFns<Announcement> = {
@@ -323,8 +399,20 @@ export const Announcement: MessageFns<Announcement> = {
     if (message.sequences !== 0) {
       writer.uint32(16).uint32(message.sequences);
     }
-    if (message.leaving !== false) {
-      writer.uint32(24).bool(message.leaving);
+    if (message.state !== 0) {
+      writer.uint32(24).int32(message.state);
+    }
+    if (message.prefillMs !== 0) {
+      writer.uint32(37).float(message.prefillMs);
+    }
+    if (message.rates !== undefined) {
+      CostRates.encode(message.rates, writer.uint32(42).fork()).join();
+    }
+    if (message.hardware !== "") {
+      writer.uint32(50).string(message.hardware);
+    }
+    if (message.cacheTokens !== 0) {
+      writer.uint32(56).uint32(message.cacheTokens);
     }
     return writer;
   },
@@ -363,7 +451,39 @@ export const Announcement: MessageFns<Announcement> = {
               break;
             }
 
-            message.leaving = reader.bool();
+            message.state = reader.int32() as any;
+            continue;
+          }
+          case 4: {
+            if (tag !== 37) {
+              break;
+            }
+
+            message.prefillMs = reader.float();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.rates = CostRates.decode(reader, reader.uint32());
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.hardware = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.cacheTokens = reader.uint32();
             continue;
           }
         }
@@ -387,13 +507,243 @@ export const Announcement: MessageFns<Announcement> = {
       ? ModelCard.fromPartial(object.model)
       : undefined;
     message.sequences = object.sequences ?? 0;
-    message.leaving = object.leaving ?? false;
+    message.state = object.state ?? 0;
+    message.prefillMs = object.prefillMs ?? 0;
+    message.rates = (object.rates !== undefined && object.rates !== null)
+      ? CostRates.fromPartial(object.rates)
+      : undefined;
+    message.hardware = object.hardware ?? "";
+    message.cacheTokens = object.cacheTokens ?? 0;
+    return message;
+  },
+};
+
+function createBaseCostRates(): CostRates {
+  return { stepMs: 0, decodeMs: 0, tokenMs: 0, pairMs: 0 };
+}
+
+export const CostRates: MessageFns<CostRates> = {
+  encode(message: CostRates, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.stepMs !== 0) {
+      writer.uint32(13).float(message.stepMs);
+    }
+    if (message.decodeMs !== 0) {
+      writer.uint32(21).float(message.decodeMs);
+    }
+    if (message.tokenMs !== 0) {
+      writer.uint32(29).float(message.tokenMs);
+    }
+    if (message.pairMs !== 0) {
+      writer.uint32(37).float(message.pairMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): CostRates {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseCostRates();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 13) {
+              break;
+            }
+
+            message.stepMs = reader.float();
+            continue;
+          }
+          case 2: {
+            if (tag !== 21) {
+              break;
+            }
+
+            message.decodeMs = reader.float();
+            continue;
+          }
+          case 3: {
+            if (tag !== 29) {
+              break;
+            }
+
+            message.tokenMs = reader.float();
+            continue;
+          }
+          case 4: {
+            if (tag !== 37) {
+              break;
+            }
+
+            message.pairMs = reader.float();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<CostRates>): CostRates {
+    return CostRates.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<CostRates>): CostRates {
+    const message = createBaseCostRates();
+    message.stepMs = object.stepMs ?? 0;
+    message.decodeMs = object.decodeMs ?? 0;
+    message.tokenMs = object.tokenMs ?? 0;
+    message.pairMs = object.pairMs ?? 0;
+    return message;
+  },
+};
+
+function createBaseConvictions(): Convictions {
+  return { remainingMs: {} };
+}
+
+export const Convictions: MessageFns<Convictions> = {
+  encode(message: Convictions, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    globalThis.Object.entries(message.remainingMs).forEach(([key, value]: [string, number]) => {
+      Convictions_RemainingMsEntry.encode({ key: key as any, value }, writer.uint32(10).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Convictions {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseConvictions();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            const entry1 = Convictions_RemainingMsEntry.decode(reader, reader.uint32());
+            if (entry1.value !== undefined) {
+              message.remainingMs[entry1.key] = entry1.value;
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Convictions>): Convictions {
+    return Convictions.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Convictions>): Convictions {
+    const message = createBaseConvictions();
+    message.remainingMs = (globalThis.Object.entries(object.remainingMs ?? {}) as [string, number][]).reduce(
+      (acc: { [key: string]: number }, [key, value]: [string, number]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.Number(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    return message;
+  },
+};
+
+function createBaseConvictions_RemainingMsEntry(): Convictions_RemainingMsEntry {
+  return { key: "", value: 0 };
+}
+
+export const Convictions_RemainingMsEntry: MessageFns<Convictions_RemainingMsEntry> = {
+  encode(message: Convictions_RemainingMsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== 0) {
+      writer.uint32(16).uint32(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Convictions_RemainingMsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseConvictions_RemainingMsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.value = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Convictions_RemainingMsEntry>): Convictions_RemainingMsEntry {
+    return Convictions_RemainingMsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Convictions_RemainingMsEntry>): Convictions_RemainingMsEntry {
+    const message = createBaseConvictions_RemainingMsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? 0;
     return message;
   },
 };
 
 function createBaseModelCard(): ModelCard {
-  return { name: "", fingerprint: "", maxModelTokens: 0, vocabularySize: 0, textHash: "" };
+  return { name: "", fingerprint: "", maxModelTokens: 0, vocabularySize: 0, textHash: "", weightsId: "" };
 }
 
 export const ModelCard: MessageFns<ModelCard> = {
@@ -412,6 +762,9 @@ export const ModelCard: MessageFns<ModelCard> = {
     }
     if (message.textHash !== "") {
       writer.uint32(42).string(message.textHash);
+    }
+    if (message.weightsId !== "") {
+      writer.uint32(50).string(message.weightsId);
     }
     return writer;
   },
@@ -469,6 +822,14 @@ export const ModelCard: MessageFns<ModelCard> = {
             message.textHash = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.weightsId = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -491,6 +852,7 @@ export const ModelCard: MessageFns<ModelCard> = {
     message.maxModelTokens = object.maxModelTokens ?? 0;
     message.vocabularySize = object.vocabularySize ?? 0;
     message.textHash = object.textHash ?? "";
+    message.weightsId = object.weightsId ?? "";
     return message;
   },
 };
@@ -714,6 +1076,9 @@ function createBaseStart(): Start {
     sampling: undefined,
     topLogprobs: undefined,
     scorePrompt: false,
+    resumed: undefined,
+    prefillMs: 0,
+    trial: false,
   };
 }
 
@@ -758,6 +1123,15 @@ export const Start: MessageFns<Start> = {
     }
     if (message.scorePrompt !== false) {
       writer.uint32(96).bool(message.scorePrompt);
+    }
+    if (message.resumed !== undefined) {
+      writer.uint32(104).bool(message.resumed);
+    }
+    if (message.prefillMs !== 0) {
+      writer.uint32(117).float(message.prefillMs);
+    }
+    if (message.trial !== false) {
+      writer.uint32(120).bool(message.trial);
     }
     return writer;
   },
@@ -881,6 +1255,30 @@ export const Start: MessageFns<Start> = {
             message.scorePrompt = reader.bool();
             continue;
           }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.resumed = reader.bool();
+            continue;
+          }
+          case 14: {
+            if (tag !== 117) {
+              break;
+            }
+
+            message.prefillMs = reader.float();
+            continue;
+          }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.trial = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -912,6 +1310,9 @@ export const Start: MessageFns<Start> = {
       : undefined;
     message.topLogprobs = object.topLogprobs ?? undefined;
     message.scorePrompt = object.scorePrompt ?? false;
+    message.resumed = object.resumed ?? undefined;
+    message.prefillMs = object.prefillMs ?? 0;
+    message.trial = object.trial ?? false;
     return message;
   },
 };
@@ -1280,6 +1681,7 @@ function createBaseResult(): Result {
     opening: undefined,
     ending: 0,
     failure: undefined,
+    isolated: false,
   };
 }
 
@@ -1312,6 +1714,9 @@ export const Result: MessageFns<Result> = {
     }
     if (message.failure !== undefined) {
       Failure.encode(message.failure, writer.uint32(66).fork()).join();
+    }
+    if (message.isolated !== false) {
+      writer.uint32(72).bool(message.isolated);
     }
     return writer;
   },
@@ -1403,6 +1808,14 @@ export const Result: MessageFns<Result> = {
             message.failure = Failure.decode(reader, reader.uint32());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.isolated = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1434,6 +1847,7 @@ export const Result: MessageFns<Result> = {
     message.failure = (object.failure !== undefined && object.failure !== null)
       ? Failure.fromPartial(object.failure)
       : undefined;
+    message.isolated = object.isolated ?? false;
     return message;
   },
 };
