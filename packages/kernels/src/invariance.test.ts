@@ -1,3 +1,4 @@
+import { BLOCK_TOKENS } from "@slipstream/protocol";
 import { describe, expect, it } from "vitest";
 import { PLAIN_ADMISSION } from "./assemble-plan.ts";
 import { LAST_SAMPLED, SAMPLE } from "./plan.ts";
@@ -117,6 +118,27 @@ describe.each(backendsUnderTest())("$name gives the same bits", (backend) => {
         targets: text.slice(-2),
       }));
       expect(await driver.step(work)).toEqual([expected, expected]);
+    }));
+
+  it("when many sequences share prefixes of different lengths", () =>
+    Driver.using(backend, program, LIMITS, async (driver) => {
+      const text = textOf(backend.slow ? 200 : 700);
+      const owner = driver.admit({ topLogprobs: 3 });
+      const expected = await driver.span(owner, text.slice(0, -1), text.slice(1));
+      const random = new Random(4);
+      const runs = Array.from({ length: backend.slow ? 5 : 40 }, (_, i) => {
+        const sharedBlocks = 3 + random.below(Math.floor(text.length / BLOCK_TOKENS) - 3);
+        const tables = [owner.tables[0].slice(0, sharedBlocks)];
+        const start = sharedBlocks * BLOCK_TOKENS;
+        const sequence = { ...driver.admit({ topLogprobs: 3 }), tables, length: start };
+        return { sequence, start, end: start + 1 + (i % 3) };
+      });
+      const work = runs.map(({ sequence, start, end }) => ({
+        sequence,
+        tokens: text.slice(start, end),
+        targets: text.slice(start + 1, end + 1),
+      }));
+      expect(await driver.step(work)).toEqual(runs.map(({ start, end }) => expected.slice(start, end)));
     }));
 
   describe.each([

@@ -63,13 +63,19 @@ struct LinearCall {
   const PackedMatrix& nextMatrix;  // worth prefetching
 };
 
+// The pages of this many consecutive blocks lie together for each layer and head, so that attention reads long runs.
+constexpr int kRunBlocks = 8;
+
+// One attend operation's share of a pool.
 struct KvLayer {
   KvType type;
   std::byte* data;
   size_t blockBytes;
   size_t pageBytes;
 
-  std::byte* page(int block, int kvHead) const { return data + block * blockBytes + kvHead * pageBytes; }
+  std::byte* page(unsigned block, int kvHead) const {
+    return data + (block - block % kRunBlocks) * blockBytes + (kvHead * kRunBlocks + block % kRunBlocks) * pageBytes;
+  }
 };
 
 struct Token {

@@ -9,20 +9,28 @@ KvCache::KvCache(const Program& program, KvType type, const Kernels& kernels)
   for (size_t index = 0; index < shares_.size(); ++index) {
     const auto* attend = std::get_if<Attend>(&program.operations[index]);
     if (!attend) continue;
-    shares_[index] = {attend->pool, size_t(blockBytes_[attend->pool]), kernels.kvPageBytes(type, attend->headSize)};
-    blockBytes_[attend->pool] += attend->kvHeads * shares_[index].pageBytes;
+    const size_t pageBytes = kernels.kvPageBytes(type, attend->headSize);
+    shares_[index] = {attend->pool, attend->kvHeads, size_t(blockBytes_[attend->pool]) * kRunBlocks, pageBytes};
+    blockBytes_[attend->pool] += attend->kvHeads * pageBytes;
   }
 }
 
 void KvCache::allocate(const std::vector<int>& blocksPerPool) {
   pools_.clear();
-  for (size_t pool = 0; pool < blockBytes_.size(); ++pool) pools_.emplace_back(blocksPerPool[pool] * blockBytes_[pool]);
+  for (size_t pool = 0; pool < blockBytes_.size(); ++pool) {
+    pools_.emplace_back(roundUp<int64_t>(blocksPerPool[pool], kRunBlocks) * blockBytes_[pool]);
+  }
 }
 
 void KvCache::poison(int pool, std::span<const int32_t> blocks) {
   constexpr int kNanByte = 0xff;
-  for (const int32_t block : blocks)
-    memset(pools_[pool].data() + block * blockBytes_[pool], kNanByte, blockBytes_[pool]);
+  for (int operation = 0; operation < int(shares_.size()); ++operation) {
+    const Share& share = shares_[operation];
+    if (share.pool != pool) continue;
+    for (int kvHead = 0; kvHead < share.kvHeads; ++kvHead) {
+      for (const int32_t block : blocks) memset(layer(operation).page(block, kvHead), kNanByte, share.pageBytes);
+    }
+  }
 }
 
 KvLayer KvCache::layer(int operation) const {

@@ -1,5 +1,5 @@
-// The memory of the paged KV cache. A block holds a page for each layer of its pool and each KV head, side by side, so
-// that a block in use makes little else resident. kernels/kv_page.h lays out a page.
+// The memory of the paged KV cache. A block has a page for each layer of its pool and each KV head. A pool is laid out
+// [run of blocks][layer][head][block], so a block in use makes only its own run resident.
 #pragma once
 
 #include <span>
@@ -22,9 +22,10 @@ class KvCache {
 
  private:
   struct Share {
-    int pool;
-    size_t offsetBytes;
-    size_t pageBytes;
+    int pool = 0;
+    int kvHeads = 0;
+    size_t offsetBytes = 0;
+    size_t pageBytes = 0;
   };
 
   KvType type_;

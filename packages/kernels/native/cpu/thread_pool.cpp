@@ -5,8 +5,9 @@
 namespace slipstream::cpu {
 namespace {
 
-// Longer than the gaps within a step. After it, an idle core lets the scheduler move a preempted thread there.
-constexpr auto kSpinTime = std::chrono::microseconds(100);
+// A waiting thread spins, then offers its core to whoever else wants it (Node's event loop, often), then sleeps.
+constexpr auto kSpinTime = std::chrono::microseconds(5);
+constexpr auto kYieldTime = std::chrono::microseconds(1000);
 
 void relax() {
 #if defined(__x86_64__)
@@ -18,20 +19,20 @@ void relax() {
 
 constexpr int kNoTask = -1;
 
+bool isEmpty(uint64_t bounds) { return uint32_t(bounds) >= bounds >> 32; }
+
 int claim(std::atomic<uint64_t>& range, bool fromFront) {
-  uint64_t bounds = range.load(std::memory_order_relaxed);
-  while (true) {
-    const uint32_t next = uint32_t(bounds), end = uint32_t(bounds >> 32);
-    if (next >= end) return kNoTask;
+  for (uint64_t bounds = range.load(std::memory_order_relaxed); !isEmpty(bounds);) {
     if (range.compare_exchange_weak(bounds, fromFront ? bounds + 1 : bounds - (1ull << 32))) {
-      return int(fromFront ? next : end - 1);
+      return int(fromFront ? uint32_t(bounds) : (bounds >> 32) - 1);
     }
   }
+  return kNoTask;
 }
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : ranges_(threads) {
+ThreadPool::ThreadPool(int threads) : ranges_(threads), progress_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) threads_.emplace_back(&ThreadPool::serve, this, thread);
   } catch (...) {
@@ -48,22 +49,37 @@ void ThreadPool::stop() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-template <typename Ready>
-void ThreadPool::await(Waiters& waiters, const Ready& ready) {
-  constexpr int kSpinsPerClockRead = 32;
-  std::chrono::steady_clock::time_point deadline;
-  for (int spins = 1; !ready(); ++spins) {
-    relax();
-    if (spins % kSpinsPerClockRead != 0) continue;
-    const auto now = std::chrono::steady_clock::now();
-    if (spins == kSpinsPerClockRead) deadline = now + kSpinTime;
-    if (now < deadline) continue;
-    std::unique_lock lock(mutex_);
-    ++waiters.sleeping;
-    waiters.changed.wait(lock, ready);
-    --waiters.sleeping;
-    return;
+void ThreadPool::expect(const std::byte* data, int count, size_t taskBytes) {
+  for (int thread = 0; thread < threads(); ++thread) {
+    ranges_[thread].expected.store(data + homeStart(count, thread) * taskBytes, std::memory_order_relaxed);
   }
+}
+
+bool ThreadPool::prefetchMore(int thread) {
+  constexpr size_t kMaxBytes = 128 << 10, kStepBytes = 512;
+  Progress& progress = progress_[thread];
+  const std::byte* start = ranges_[thread].expected.load(std::memory_order_relaxed);
+  if (start != progress.start) progress = {start, 0};
+  if (!start || progress.bytes >= kMaxBytes) return false;
+  for (size_t i = 0; i < kStepBytes; i += kCacheLineBytes) __builtin_prefetch(start + progress.bytes + i, 0, 2);
+  progress.bytes += kStepBytes;
+  return true;
+}
+
+template <typename Ready>
+void ThreadPool::await(int thread, Waiters& waiters, const Ready& ready) {
+  using Clock = std::chrono::steady_clock;
+  while (!ready() && prefetchMore(thread)) continue;
+  if (ready()) return;
+  const Clock::time_point start = Clock::now();
+  for (Clock::duration waited{}; waited < kYieldTime; waited = Clock::now() - start) {
+    if (ready()) return;
+    waited < kSpinTime ? relax() : std::this_thread::yield();
+  }
+  std::unique_lock lock(mutex_);
+  ++waiters.sleeping;
+  waiters.changed.wait(lock, ready);
+  --waiters.sleeping;
 }
 
 void ThreadPool::wake(Waiters& waiters) {
@@ -78,24 +94,24 @@ void ThreadPool::run(int count, const void* body, Call call) {
     for (int task = 0; task < count; ++task) call(body, task, 0);
     return;
   }
-  body_ = body;
-  call_ = call;
   unfinished_.store(count, std::memory_order_relaxed);
-  for (int thread = 0; thread < threads(); ++thread) {
+  for (int thread = threads() - 1; thread >= 0; --thread) {
+    Range& range = ranges_[thread];
+    range.body = body;
+    range.call = call;
     const uint64_t bounds = uint64_t(homeStart(count, thread + 1)) << 32 | uint32_t(homeStart(count, thread));
-    ranges_[thread].bounds.store(bounds, std::memory_order_release);
+    range.bounds.store(bounds, std::memory_order_release);
   }
-  ++loops_;
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // a thread that is falling asleep sees the tasks, or is counted
   wake(workers_);
   work(0);
-  await(caller_, [&] { return unfinished_ == 0; });
+  await(0, caller_, [&] { return unfinished_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void ThreadPool::serve(int thread) {
-  for (uint32_t seen = 0; !stopping_;) {
-    await(workers_, [&] { return loops_ != seen || stopping_; });
-    seen = loops_;
+  while (!stopping_) {
+    await(thread, workers_, [&] { return !isEmpty(ranges_[thread].bounds) || stopping_; });
     work(thread);
   }
 }
@@ -106,7 +122,7 @@ void ThreadPool::work(int thread) {
     Range& range = ranges_[(thread + offset) % threads()];
     for (int task; (task = claim(range.bounds, offset == 0)) != kNoTask; ++done) {
       try {
-        call_(body_, task, thread);
+        range.call(range.body, task, thread);
       } catch (...) {
         const std::lock_guard lock(mutex_);
         failure_ = std::current_exception();

@@ -27,6 +27,11 @@ class ThreadPool {
   // The first task of a thread's home range, in a loop of `count`.
   int homeStart(int count, int thread) const { return int(divideUp<int64_t>(int64_t(count) * thread, threads())); }
 
+  // Names the memory of a coming loop, `taskBytes` for each of its tasks. Until then a thread that has to wait
+  // prefetches the start of its home range, so that memory is kept busy through barriers and the short serial work
+  // between loops.
+  void expect(const std::byte* data, int count, size_t taskBytes);
+
   // Calls body(task, thread) for each task in [0, count), and rethrows an exception if any of them threw one.
   template <typename Body>
   void forEach(int count, const Body& body) {
@@ -36,9 +41,20 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* body, int task, int thread);
 
-  // Unclaimed tasks: the next in the low half, and the end in the high half. Its owner claims from the front.
+  // All that a thread needs to start, in the one cache line that it watches.
   struct alignas(2 * kCacheLineBytes) Range {
+    // Unclaimed tasks: the next in the low half, and the end in the high half. The owner claims from the front.
     std::atomic<uint64_t> bounds{0};
+    // Read only by a thread that has claimed a task, and so never while they are written.
+    const void* body = nullptr;
+    Call call = nullptr;
+    std::atomic<const std::byte*> expected{nullptr};
+  };
+
+  // How far a thread has prefetched.
+  struct alignas(2 * kCacheLineBytes) Progress {
+    const std::byte* start = nullptr;
+    size_t bytes = 0;
   };
 
   // Where threads sleep once spinning has stopped paying.
@@ -52,14 +68,12 @@ class ThreadPool {
   void work(int thread);
   void stop();
   template <typename Ready>
-  void await(Waiters& waiters, const Ready& ready);
+  void await(int thread, Waiters& waiters, const Ready& ready);
+  bool prefetchMore(int thread);
   void wake(Waiters& waiters);
 
   std::vector<Range> ranges_;
-  // Read only by a thread that has claimed a task, and so never while they are written.
-  alignas(2 * kCacheLineBytes) const void* body_ = nullptr;
-  Call call_ = nullptr;
-  std::atomic<uint32_t> loops_{0};
+  std::vector<Progress> progress_;
   std::atomic<bool> stopping_{false};
   alignas(2 * kCacheLineBytes) std::atomic<int> unfinished_{0};
   alignas(2 * kCacheLineBytes) Waiters workers_;

@@ -1,254 +1,213 @@
 // The attend operation. It stores the step's keys and values, and then reads only the cache.
 //
-// A bundle is the queries of one KV head for a few tokens of one span, which read each stretch together. A query's
-// stretches are folded in order of position. With many bundles, a task takes one and folds as it goes. With too few to
-// keep the threads busy, tasks take some stretches each and leave the results to be folded afterwards, to the same
-// bits.
+// A query's stretches are always folded in order of position, so its bits are the same whichever way the work is cut:
+// - With many bundles, a task takes a cohort and one KV head, and folds as it goes.
+// - With too few to keep the threads busy, a task takes one stretch, and the results are folded afterwards.
 #pragma once
 
 class Attention {
  public:
-  explicit Attention(Workspace& workspace) : workspace_(workspace) {}
+  explicit Attention(Workspace& workspace) : workspace_(workspace), pool_(workspace.pool) {}
 
   void run(const AttendCall& call) {
     call_ = &call;
-    groups_ = groupsOf(call.operation.headSize);
-    width_ = groups_ * kGroup;
-    queryHeads_ = call.operation.heads / call.operation.kvHeads;
+    kvHeads_ = call.operation.kvHeads;
+    queryHeads_ = call.operation.heads / kvHeads_;
     storeTokens();
     listBundles();
-    const int threads = workspace_.pool.threads();
-    if (threads > 1 && int(bundles_.size()) < threads * kTasksPerThread && shareOutStretches()) return;
-    workspace_.pool.forEach(int(bundles_.size()), [this](int task, int thread) { runWhole(bundles_[task], thread); });
+    if (bundles_.empty()) return;
+    if (pool_.threads() > 1 && int(bundles_.size()) * kvHeads_ < tasksWanted() && listPieces()) return runPieces();
+    listCohorts();
+    // By KV head first, so that a thread finds in its cache the blocks that neighbouring bundles share.
+    pool_.forEach(int(cohorts_.size()) * kvHeads_, [this](int task, int thread) { runCohort(task, thread); });
   }
 
  private:
-  static constexpr int kBundleQueries = 48;
-  static constexpr int kTasksPerThread = 4;
-  static constexpr size_t kMaxPartialBytes = 16 << 20;
+  // Bundles of sequences that begin with the same blocks, which are read once for all. Often just one bundle.
+  struct Cohort {
+    std::span<const Bundle> members;
+    int sharedStretches;
 
-  struct Bundle {
-    int kvHead;
-    RowRange rows;
-    int firstBlock, lastBlock;
-    size_t firstPartial = 0;  // when shared out; its results are [stretch][query]
-
-    int firstStretch() const { return firstBlock / kStretchBlocks; }
-    int stretches() const { return lastBlock / kStretchBlocks - firstStretch() + 1; }
+    Bundle shared() const {
+      return {{members.front().rows.begin(), members.back().rows.end()}, 0, sharedStretches * kStretchBlocks - 1};
+    }
   };
 
-  struct Share {
+  struct Piece {
     const Bundle* bundle;
-    int firstStretch, endStretch;
+    int kvHead;
+    int stretch;
+    size_t firstResult;
   };
 
-  // Results for some queries: a Partial and a head of values each.
-  struct Results {
-    float* values;
-    Partial* parts;
-  };
-
-  // One thread's working memory for a bundle.
-  struct Desk {
-    float* heads;          // two
-    std::byte* widePages;  // a stretch of an fp8 cache
-    WordGroup* words;      // [tile][group][query]
-    Results stretch, totals;
-    Query* queries;
-  };
-
-  int queriesOf(const Bundle& bundle) const { return bundle.rows.count * queryHeads_; }
-  size_t resultBytes(size_t count) const {
-    return count * width_ * sizeof(float) + roundUp(count * sizeof(Partial), kCacheLineBytes);
-  }
-
-  Results resultsAt(std::byte* memory, size_t count) const {
-    return {reinterpret_cast<float*>(memory), reinterpret_cast<Partial*>(memory + count * width_ * sizeof(float))};
-  }
-
-  Results resultsFrom(const Results& results, size_t first) const {
-    return {results.values + first * width_, results.parts + first};
-  }
-
-  Desk deskOf(int thread) const {
-    const size_t count = std::max(kBundleQueries, queryHeads_);
-    const size_t pages = 2 * width_ * sizeof(float);
-    const size_t words = pages + kStretchBlocks * KvPage::bytes(width_);
-    const size_t stretch = words + count * groups_ * sizeof(WordGroup);
-    const size_t totals = stretch + resultBytes(count), queries = totals + resultBytes(count);
-    std::byte* memory = workspace_.own[thread].reserve<std::byte>(queries + count * sizeof(Query));
-    return {reinterpret_cast<float*>(memory),
-            memory + pages,
-            reinterpret_cast<WordGroup*>(memory + words),
-            resultsAt(memory + stretch, count),
-            resultsAt(memory + totals, count),
-            reinterpret_cast<Query*>(memory + queries)};
-  }
-
-  // Norms and rotates a query or key. `head` counts through the input row.
-  void readHead(int row, int head, const std::optional<BoundNorm>& norm, float* values) const {
-    const int headSize = call_->operation.headSize;
-    normalise(norm, call_->input.row(row) + head * headSize, headSize, values);
-    if (call_->turns) rotate(values, headSize, call_->turns + size_t(row) * headSize);
-  }
-
-  std::byte* pageOf(int row, int blockIndex, int kvHead) const {
-    return call_->cache.page(call_->tokens[row].blockAt(call_->operation.pool, blockIndex), kvHead);
-  }
+  int tasksWanted() const { return 4 * pool_.threads(); }
+  int queriesOf(const Bundle& bundle) const { return int(bundle.rows.size()) * queryHeads_; }
+  int blockOf(int row, int index) const { return call_->tokens[row].blockAt(call_->operation.pool, index); }
+  int firstBlockOf(int row) const { return firstLiveBlock(call_->tokens[row].position, call_->windowTokens); }
 
   void storeTokens() const {
-    const int rows = int(call_->tokens.size()), kvHeads = call_->operation.kvHeads;
-    const EvenParts parts(rows * kvHeads, kBlockTokens / 2);
-    workspace_.pool.forEach(parts.count, [&](int part, int thread) {
-      float* heads = deskOf(thread).heads;
-      for (int i = parts.start(part); i < parts.start(part + 1); ++i)
-        storeToken(i % rows, i / rows, heads, heads + width_);
+    constexpr int kAhead = 3, kLeastPart = 8;
+    const int rows = int(call_->tokens.size());
+    const EvenParts parts(rows * kvHeads_, std::max(divideUp(rows * kvHeads_, tasksWanted()), kLeastPart));
+    pool_.forEach(parts.count, [&](int part, int thread) {
+      const Desk desk(*call_, workspace_.own[thread]);
+      const int first = parts.start(part), end = parts.start(part + 1);
+      for (int i = first; i < end + kAhead; ++i) {
+        if (i < end) desk.prefetchToken(i % rows, i / rows);
+        if (i - kAhead >= first) desk.storeToken((i - kAhead) % rows, (i - kAhead) / rows);
+      }
     });
   }
 
-  void storeToken(int row, int kvHead, float* key, float* value) const {
-    const Attend& operation = call_->operation;
-    const int position = call_->tokens[row].position, valueHead = operation.heads + operation.kvHeads + kvHead;
-    readHead(row, operation.heads + kvHead, call_->keyNorm, key);
-    normalise(std::nullopt, call_->input.row(row) + valueHead * operation.headSize, operation.headSize, value);
-    const auto write = call_->cache.type == KvType::fp8 ? Fp8Page::write : KvPage::write;
-    write(pageOf(row, position / kBlockTokens, kvHead), position % kBlockTokens, key, value, groups_);
-  }
-
-  // By KV head first, so that a thread finds in its cache the blocks that neighbouring bundles share.
+  // Spans are put in the order of their first blocks, which brings together those that share a prefix.
   void listBundles() {
+    ranges_.clear();
+    for (const RowRange& range : call_->queries) {
+      if (range.count > 0) ranges_.emplace_back(blockOf(range.first, firstBlockOf(range.first)), &range);
+    }
+    std::sort(ranges_.begin(), ranges_.end());
+    rows_.resize(call_->tokens.size());
     bundles_.clear();
-    const int bundleTokens = std::max(kBundleQueries / queryHeads_, 1);
-    for (int kvHead = 0; kvHead < call_->operation.kvHeads; ++kvHead) {
-      for (const RowRange& range : call_->queries) {
-        for (int row = range.first, end = range.first + range.count; row < end; row += bundleTokens) {
-          const int count = std::min(bundleTokens, end - row), position = call_->tokens[row].position;
-          bundles_.push_back({kvHead,
-                              {row, count},
-                              firstLiveBlock(position, call_->windowTokens),
-                              (position + count - 1) / kBlockTokens});
-        }
+    int* rows = rows_.data();
+    for (const auto& [block, range] : ranges_) {
+      const int most = std::max(kBundleQueries / queryHeads_, 1);
+      for (int first = range->first, end = first + range->count; first < end; first += most) {
+        const int count = std::min(most, end - first);
+        std::iota(rows, rows + count, first);
+        const int lastBlock = call_->tokens[first + count - 1].position / kBlockTokens;
+        bundles_.push_back({{rows, size_t(count)}, firstBlockOf(first), lastBlock});
+        rows += count;
       }
     }
   }
 
-  void runWhole(const Bundle& bundle, int thread) const {
-    const Desk desk = deskOf(thread);
-    encodeQueries(bundle, desk);
-    clear(desk.totals, queriesOf(bundle));
-    for (int i = 0; i < bundle.stretches(); ++i) {
-      attendStretch(bundle, bundle.firstStretch() + i, desk, desk.stretch);
-      foldAll(desk.totals, desk.stretch, queriesOf(bundle));
+  // Each keeps at least its last stretch to itself.
+  int commonStretches(const Bundle& a, const Bundle& b) const {
+    if (a.firstBlock > 0 || b.firstBlock > 0) return 0;
+    int blocks = 0;
+    while (blocks < std::min(a.lastBlock, b.lastBlock) && blockOf(a.rows[0], blocks) == blockOf(b.rows[0], blocks))
+      ++blocks;
+    return blocks / kStretchBlocks;
+  }
+
+  void listCohorts() {
+    const int perTask = int(rows_.size()) * call_->operation.heads / tasksWanted();
+    const int mostQueries = std::min(roundUp(perTask, kTileRows), kBundleQueries);
+    cohorts_.assign(1, {{bundles_.data(), 1}, 0});
+    for (const Bundle& bundle : std::span(bundles_).subspan(1)) {
+      Cohort& cohort = cohorts_.back();
+      const bool fits = queriesOf(cohort.shared()) + queriesOf(bundle) <= mostQueries;
+      const int common = fits ? commonStretches(cohort.members[0], bundle) : 0;
+      if (2 * common > cohort.sharedStretches) {
+        cohort.sharedStretches = cohort.members.size() == 1 ? common : std::min(common, cohort.sharedStretches);
+        cohort.members = {cohort.members.data(), cohort.members.size() + 1};
+      } else {
+        cohorts_.push_back({{&bundle, 1}, 0});
+      }
     }
-    writeOutput(bundle, desk.totals);
+  }
+
+  void runCohort(int task, int thread) const {
+    const int count = int(cohorts_.size()), kvHead = task / count;
+    const Cohort& cohort = cohorts_[task % count];
+    Desk desk(*call_, workspace_.own[thread]);
+    const auto ownStart = [&](const Bundle& bundle) { return std::max(bundle.firstStretch(), cohort.sharedStretches); };
+    const auto foldFrom = [&](const Bundle& bundle, int start, const Results& totals, const Stretch& after) {
+      const int queries = desk.takeQueries(bundle.rows, kvHead);
+      Stretch stretch = stretchOf(*call_, bundle, kvHead, start);
+      for (int index = start + 1; index <= bundle.endStretch(); ++index) {
+        const Stretch next = index < bundle.endStretch() ? stretchOf(*call_, bundle, kvHead, index) : after;
+        desk.attend(std::exchange(stretch, next), next, desk.latest());
+        totals.foldIn(desk.latest(), queries);
+      }
+    };
+    const auto firstOf = [&](size_t member) {
+      if (member < cohort.members.size()) {
+        return stretchOf(*call_, cohort.members[member], kvHead, ownStart(cohort.members[member]));
+      }
+      const Bundle& next = cohorts_[(task + 1) % count].members[0];
+      return stretchOf(*call_, next, (task + 1) / count % kvHeads_, next.firstStretch());
+    };
+
+    const int tasks = count * kvHeads_;
+    if (task == pool_.homeStart(tasks, thread)) desk.prefetchQueries(cohort.shared().rows, kvHead);
+    if (task + 1 < pool_.homeStart(tasks, thread + 1)) {
+      desk.prefetchQueries(cohorts_[(task + 1) % count].shared().rows, (task + 1) / count);
+    }
+    Results totals = desk.totals();
+    totals.clear(queriesOf(cohort.shared()));
+    if (cohort.sharedStretches > 0) foldFrom(cohort.shared(), 0, totals, firstOf(0));
+    for (size_t member = 0; member < cohort.members.size(); ++member) {
+      const Bundle& bundle = cohort.members[member];
+      foldFrom(bundle, ownStart(bundle), totals, firstOf(member + 1));
+      desk.writeOutput(bundle.rows, kvHead, totals);
+      totals = totals.from(queriesOf(bundle));
+    }
   }
 
   // False if there is too little to share out, or too much to keep.
-  bool shareOutStretches() {
-    size_t partials = 0;
-    int stretches = 0;
-    for (Bundle& bundle : bundles_) {
-      bundle.firstPartial = partials;
-      partials += size_t(bundle.stretches()) * queriesOf(bundle);
-      stretches += bundle.stretches();
-    }
-    if (stretches < 2 * int(bundles_.size()) || bundles_.empty() || resultBytes(partials) > kMaxPartialBytes)
-      return false;
-    shares_.clear();
-    const int most = divideUp(stretches, 2 * workspace_.pool.threads() * kTasksPerThread);
-    for (const Bundle& bundle : bundles_) {
-      const EvenParts parts(bundle.stretches(), most);
-      for (int part = 0; part < parts.count; ++part)
-        shares_.push_back({&bundle, parts.start(part), parts.start(part + 1)});
-    }
-    const Results kept = resultsAt(workspace_.shared.reserve<std::byte>(resultBytes(partials)), partials);
-    const auto resultsOf = [&](const Bundle& bundle, int stretch) {
-      return resultsFrom(kept, bundle.firstPartial + size_t(stretch) * queriesOf(bundle));
-    };
-    workspace_.pool.forEach(int(shares_.size()), [&](int task, int thread) {
-      const Bundle& bundle = *shares_[task].bundle;
-      const Desk desk = deskOf(thread);
-      encodeQueries(bundle, desk);
-      for (int i = shares_[task].firstStretch; i < shares_[task].endStretch; ++i) {
-        attendStretch(bundle, bundle.firstStretch() + i, desk, resultsOf(bundle, i));
-      }
-    });
-    workspace_.pool.forEach(int(bundles_.size()), [&](int task, int thread) {
-      const Bundle& bundle = bundles_[task];
-      const Results totals = deskOf(thread).totals;
-      clear(totals, queriesOf(bundle));
-      for (int i = 0; i < bundle.stretches(); ++i) foldAll(totals, resultsOf(bundle, i), queriesOf(bundle));
-      writeOutput(bundle, totals);
-    });
-    return true;
-  }
-
-  void encodeQueries(const Bundle& bundle, const Desk& desk) const {
-    const EvenParts tiles(queriesOf(bundle), kTileRows);
-    for (int tile = 0, query = 0; tile < tiles.count; ++tile) {
-      WordGroup* words = desk.words + query * groups_;
-      for (int i = 0; i < tiles.size(tile); ++i, ++query) {
-        const int row = bundle.rows.first + query / queryHeads_, position = call_->tokens[row].position;
-        readHead(row, bundle.kvHead * queryHeads_ + query % queryHeads_, call_->queryNorm, desk.heads);
-        const float scale = lengthOf(desk.heads, width_) / kRowLength;
-        for (int group = 0; group < groups_; ++group) {
-          roundGroup(desk.heads + group * kGroup, 1 / scale, words[group * tiles.size(tile) + i]);
+  bool listPieces() {
+    constexpr size_t kMaxKeptBytes = 16 << 20;
+    pieces_.clear();
+    firstPieces_.clear();
+    keptResults_ = 0;
+    for (int kvHead = 0; kvHead < kvHeads_; ++kvHead) {
+      for (const Bundle& bundle : bundles_) {
+        firstPieces_.push_back(int(pieces_.size()));
+        for (int stretch = bundle.firstStretch(); stretch < bundle.endStretch(); ++stretch) {
+          pieces_.push_back({&bundle, kvHead, stretch, keptResults_});
+          keptResults_ += queriesOf(bundle);
         }
-        desk.queries[query] = {scale * call_->operation.scale * kLog2E,
-                               firstLivePosition(position, call_->windowTokens), position};
       }
     }
+    return pieces_.size() > firstPieces_.size() &&
+           Results::bytes(keptResults_, call_->operation.headSize) <= kMaxKeptBytes;
   }
 
-  void attendStretch(const Bundle& bundle, int index, const Desk& desk, const Results& results) const {
-    const EvenParts tiles(queriesOf(bundle), kTileRows);
-    const int firstBlock = std::max(index * kStretchBlocks, bundle.firstBlock);
-    const int endBlock = std::min((index + 1) * kStretchBlocks, bundle.lastBlock + 1);
-    Stretch stretch{firstBlock * kBlockTokens, endBlock - firstBlock, {}, {}, Prefetcher::strideFor(tiles.count)};
-    for (int i = 0; i < stretch.blocks; ++i) {
-      stretch.pages[i] = pageOf(bundle.rows.first, firstBlock + i, bundle.kvHead);
-      stretch.nextPages[i] = pageOf(bundle.rows.first, std::min(endBlock + i, bundle.lastBlock), bundle.kvHead);
-      if (call_->cache.type != KvType::fp8) continue;
-      std::byte* widePage = desk.widePages + i * KvPage::bytes(width_);
-      Fp8Page::widen(stretch.pages[i], groups_, desk.heads, widePage);
-      stretch.pages[i] = widePage;
-    }
-    for (int tile = 0; tile < tiles.count; ++tile) {
-      const int first = tiles.start(tile);
-      const Results own = resultsFrom(results, first);
-      attendTile(stretch, tile, desk.queries + first, desk.words + first * groups_, tiles.size(tile), groups_,
-                 own.parts, own.values);
-    }
-  }
-
-  void clear(const Results& totals, int count) const {
-    std::fill_n(totals.parts, count, Partial{-INFINITY, 0, 1});
-    std::fill_n(totals.values, count * width_, 0.f);
-  }
-
-  void foldAll(const Results& totals, const Results& results, int count) const {
-    for (int i = 0; i < count; ++i) {
-      fold(totals.parts[i], totals.values + i * width_, results.parts[i], results.values + i * width_, width_);
-    }
-  }
-
-  void writeOutput(const Bundle& bundle, const Results& totals) const {
-    const int headSize = call_->operation.headSize;
-    for (int query = 0; query < queriesOf(bundle); ++query) {
-      const int head = bundle.kvHead * queryHeads_ + query % queryHeads_;
-      float* output = call_->output.row(bundle.rows.first + query / queryHeads_) + head * headSize;
-      const float factor = 1 / totals.parts[query].mass;
-      for (int i = 0; i < headSize; i += kLanes) {
-        storeUpTo(output + i, load(totals.values + query * width_ + i) * factor, headSize - i);
+  void runPieces() const {
+    const int width = roundUp(call_->operation.headSize, kGroup), count = int(pieces_.size());
+    const Results kept(workspace_.shared.reserve<std::byte>(Results::bytes(keptResults_, width)), keptResults_, width);
+    const auto pagesOf = [this](const Piece& piece) {
+      return stretchOf(*call_, *piece.bundle, piece.kvHead, piece.stretch);
+    };
+    pool_.forEach(count, [&](int task, int thread) {
+      const Piece& piece = pieces_[task];
+      const bool isLast = task + 1 == count || task + 1 == pool_.homeStart(count, thread + 1);
+      Desk desk(*call_, workspace_.own[thread]);
+      if (task == pool_.homeStart(count, thread)) {
+        const Stretch own = pagesOf(piece);
+        for (int i = 0; i < own.blocks; ++i) prefetch(own.pages[i], call_->cache.pageBytes);
       }
-    }
+      desk.takeQueries(piece.bundle->rows, piece.kvHead);
+      desk.attend(pagesOf(piece), pagesOf(isLast ? piece : pieces_[task + 1]), kept.from(piece.firstResult));
+    });
+    const auto foldPieces = [&](int task, int thread) {
+      const Piece* piece = &pieces_[firstPieces_[task]];
+      const Bundle& bundle = *piece->bundle;
+      const Desk desk(*call_, workspace_.own[thread]);
+      desk.totals().clear(queriesOf(bundle));
+      for (int i = 0; i < bundle.endStretch() - bundle.firstStretch(); ++i) {
+        desk.totals().foldIn(kept.from(piece[i].firstResult), queriesOf(bundle));
+      }
+      desk.writeOutput(bundle.rows, piece->kvHead, desk.totals());
+    };
+    constexpr size_t kFewResults = 64;  // take less time to fold than to hand to other threads
+    if (keptResults_ > kFewResults) return pool_.forEach(int(firstPieces_.size()), foldPieces);
+    prefetch(kept.values, Results::bytes(keptResults_, width));
+    for (int task = 0; task < int(firstPieces_.size()); ++task) foldPieces(task, 0);
   }
 
   Workspace& workspace_;
+  ThreadPool& pool_;
+  // The rest are the running call's.
   const AttendCall* call_ = nullptr;
-  int groups_ = 0;
-  int width_ = 0;       // of a padded head
-  int queryHeads_ = 0;  // for each KV head
+  int kvHeads_ = 0;
+  int queryHeads_ = 0;                                   // for each KV head
+  std::vector<std::pair<int, const RowRange*>> ranges_;  // with their first blocks
+  std::vector<int> rows_;
   std::vector<Bundle> bundles_;
-  std::vector<Share> shares_;
+  std::vector<Cohort> cohorts_;
+  std::vector<Piece> pieces_;
+  std::vector<int> firstPieces_;  // of each bundle and KV head
+  size_t keptResults_ = 0;
 };

@@ -11,12 +11,52 @@ struct Stretch {
   int firstPosition;
   int blocks;
   const std::byte* pages[kStretchBlocks];
-  const std::byte* nextPages[kStretchBlocks];  // worth prefetching
-  size_t prefetchStride;
+};
+
+// Prefetches the pages of the next stretch from end to end, evenly over the work on this one.
+class Lookahead {
+ public:
+  // The work is to read a page `readings` times.
+  Lookahead(const Stretch& next, size_t pageBytes, int readings)
+      : next_(next),
+        pageBytes_(pageBytes),
+        blocks_(std::min(next.blocks, readings)),
+        strideBytes_(divideUp(kVectorBytes * blocks_, readings)) {
+    constexpr size_t kSmallPageBytes = 4096;  // a touch of each starts all their address translations together
+    for (int block = 0; block < next.blocks; ++block) {
+      prefetch(next.pages[block], KvPage::kHeaderBytes);
+      for (size_t i = kSmallPageBytes; i < pageBytes; i += kSmallPageBytes) prefetch(next.pages[block] + i, 1);
+    }
+  }
+
+  // For reading one group of words.
+  SLIPSTREAM_INLINE Prefetcher take() {
+    if (offset_ >= pageBytes_) {
+      offset_ = KvPage::kHeaderBytes;
+      ++block_;
+    }
+    if (block_ >= blocks_) return {next_.pages[0], 0};
+    const Prefetcher prefetcher{next_.pages[block_] + offset_, strideBytes_};
+    offset_ += strideBytes_ * (kWordGroupBytes / kVectorBytes);
+    return prefetcher;
+  }
+
+  // The pages that the work was too short for.
+  SLIPSTREAM_INLINE void finish() const {
+    for (int block = blocks_; block < next_.blocks; ++block) prefetch(next_.pages[block], pageBytes_);
+  }
+
+ private:
+  const Stretch& next_;
+  const size_t pageBytes_;
+  const int blocks_;
+  const size_t strideBytes_;
+  int block_ = 0;
+  size_t offset_ = KvPage::kHeaderBytes;
 };
 
 struct Query {
-  float scale;  // of its words, with the attention scale, for scores in base 2
+  float scale;  // positive; of its words, with the attention scale, for scores in base 2
   int firstPosition;
   int lastPosition;
 };
@@ -47,15 +87,14 @@ using Scores = float[kStretchTokens];
 // `words` is [group][row]. Scores still lack their query's scale.
 template <int kRows>
 [[gnu::noinline]] void scoreKeys(const Stretch& stretch, const WordGroup* words, int groups, Scores* scores,
-                                 size_t skip) {
+                                 Lookahead& lookahead) {
   for (int block = 0; block < stretch.blocks; ++block) {
     const std::byte* page = stretch.pages[block];
-    Prefetcher prefetcher{stretch.nextPages[block] + skip, stretch.prefetchStride};
-    prefetcher.advance(KvPage::keyPanel(groups, 0) / kVectorBytes);
     for (int panel = 0; panel < kPanelsPerGroup; ++panel) {
       I32 sums[kRows][kPanelVectors] = {};
       const std::byte* keys = page + KvPage::keyPanel(groups, panel);
       for (int group = 0; group < groups; ++group) {
+        Prefetcher prefetcher = lookahead.take();
         multiplyWordGroup(keys + group * kWordGroupBytes, words + group * kRows, sums, prefetcher);
       }
       SLIPSTREAM_EACH_SUM(row, vector, kRows) {
@@ -70,13 +109,12 @@ template <int kRows>
 // `weights` is [block][row], and `values` is [row][head].
 template <int kRows>
 [[gnu::noinline]] void sumValues(const Stretch& stretch, const WordGroup* weights, int groups, float* values,
-                                 size_t skip) {
+                                 Lookahead& lookahead) {
   for (int panel = 0; panel < groups * kPanelsPerGroup; ++panel) {
     I32 sums[kRows][kPanelVectors] = {};
     const size_t offset = KvPage::valuePanel(groups, panel);
-    const size_t ahead = KvPage::valuePanel(groups, 0) + skip + panel * kGroup * stretch.prefetchStride;
     for (int block = 0; block < stretch.blocks; ++block) {
-      Prefetcher prefetcher{stretch.nextPages[block] + ahead, stretch.prefetchStride};
+      Prefetcher prefetcher = lookahead.take();
       multiplyWordGroup(stretch.pages[block] + offset, weights + block * kRows, sums, prefetcher);
     }
     SLIPSTREAM_EACH_SUM(row, vector, kRows) {
@@ -100,17 +138,21 @@ SLIPSTREAM_INLINE void weigh(const Stretch& stretch, const Query* queries, int r
                              Partial* parts) {
   // No weight exceeds its lane's total, and all lanes together, times the greatest value word, stay under 2^31.
   constexpr float kMaxLaneTotal = 16000;
-  const int blocks = kMasked ? stretch.blocks : kStretchBlocks;
+  const int blocks = kMasked ? std::min(stretch.blocks, kStretchBlocks) : kStretchBlocks;
+  alignas(kCacheLineBytes) Scores valueScales;
+  for (int block = 0; block < blocks; ++block) {
+    memcpy(valueScales + block * kBlockTokens, stretch.pages[block] + KvPage::kScalesBytes, KvPage::kScalesBytes);
+  }
   for (int row = 0; row < rows; ++row) {
     F32 greatest = splat(-INFINITY);
     for (int i = 0; i < blocks * kBlockTokens; i += kLanes) {
-      const F32 score = load(scores[row] + i) * queries[row].scale;
-      greatest = greater(visible<kMasked>(queries[row], stretch.firstPosition + i, score, -INFINITY), greatest);
+      greatest = greater(visible<kMasked>(queries[row], stretch.firstPosition + i, load(scores[row] + i), -INFINITY),
+                         greatest);
     }
     // A row that sees only NaN must not pass for one that sees nothing.
     const bool sees = queries[row].lastPosition >= stretch.firstPosition &&
                       queries[row].firstPosition < stretch.firstPosition + blocks * kBlockTokens;
-    parts[row].greatest = sees ? std::max(greatestLane(greatest), -0x1p127f) : -INFINITY;
+    parts[row].greatest = sees ? std::max(greatestLane(greatest) * queries[row].scale, -0x1p127f) : -INFINITY;
   }
   for (int row = 0; row < rows; ++row) {
     const Query query = queries[row];
@@ -119,9 +161,7 @@ SLIPSTREAM_INLINE void weigh(const Stretch& stretch, const Query* queries, int r
     for (int i = 0; i < blocks * kBlockTokens; i += kLanes) {
       const int position = stretch.firstPosition + i;
       const F32 power = powerOfTwo(load(scores[row] + i) * query.scale - greatest);
-      const F32 scales =
-          load(stretch.pages[i / kBlockTokens] + KvPage::kScalesBytes + i % kBlockTokens * sizeof(float));
-      const F32 weight = visible<kMasked>(query, position, power * scales, 0);
+      const F32 weight = visible<kMasked>(query, position, power * load(valueScales + i), 0);
       mass += visible<kMasked>(query, position, power, 0);
       total += weight;
       store(scores[row] + i, weight);
@@ -137,19 +177,20 @@ SLIPSTREAM_INLINE void weigh(const Stretch& stretch, const Query* queries, int r
   }
 }
 
-// `pass` counts the tiles that have read this stretch before, each of which prefetched a share of the next.
-void attendTile(const Stretch& stretch, int pass, const Query* queries, const WordGroup* words, int rows, int groups,
-                Partial* parts, float* values) {
+void attendTile(const Stretch& stretch, Lookahead& lookahead, const Query* queries, const WordGroup* words, int rows,
+                int groups, Partial* parts, float* values) {
   alignas(kCacheLineBytes) Scores scores[kTileRows];
   alignas(kCacheLineBytes) WordGroup weights[kStretchBlocks * kTileRows];
-  const size_t skip = pass * stretch.prefetchStride * groups * kPanelsPerGroup * kGroup;
-  withRows<kTileRows>(rows, [&](auto count) { scoreKeys<count()>(stretch, words, groups, scores, skip); });
-  const bool seesAll = stretch.blocks == kStretchBlocks && queries[rows - 1].firstPosition <= stretch.firstPosition &&
-                       queries[0].lastPosition >= stretch.firstPosition + kStretchTokens - 1;
+  withRows<kTileRows>(rows, [&](auto count) { scoreKeys<count()>(stretch, words, groups, scores, lookahead); });
+  bool seesAll = stretch.blocks == kStretchBlocks;
+  for (int row = 0; row < rows; ++row) {
+    seesAll &= queries[row].firstPosition <= stretch.firstPosition &&
+               queries[row].lastPosition >= stretch.firstPosition + kStretchTokens - 1;
+  }
   if (seesAll) {
     weigh<false>(stretch, queries, rows, scores, weights, parts);
   } else {
     weigh<true>(stretch, queries, rows, scores, weights, parts);
   }
-  withRows<kTileRows>(rows, [&](auto count) { sumValues<count()>(stretch, weights, groups, values, skip); });
+  withRows<kTileRows>(rows, [&](auto count) { sumValues<count()>(stretch, weights, groups, values, lookahead); });
 }

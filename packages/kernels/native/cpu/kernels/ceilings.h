@@ -39,11 +39,13 @@ double measureBandwidth(ThreadPool& pool) {
 template <typename Format>
 double measureArithmetic(ThreadPool& pool) {
   constexpr int kSteps = 100'000, kRows = Format::kMaxRows, kOperands = 256;
-  const std::vector<int32_t> zeros(kOperands + kPanelOutputs + kRows);
+  // Floats near 1 with busy bits: a processor may clock higher on zeros than it can on real data.
+  std::vector<int32_t> pattern(kOperands + kPanelOutputs + kRows);
+  for (size_t i = 0; i < pattern.size(); ++i) pattern[i] = int32_t((mix64(i) & 0x80ffffff) | 0x3f000000);
   const auto multiply = [&](int, int) {
     I32 sums[kRows][kPanelVectors] = {};
     for (unsigned step = 0; step < kSteps; ++step) {
-      const int32_t* operands = zeros.data() + step * kLanes % kOperands;
+      const int32_t* operands = pattern.data() + step * kLanes % kOperands;
       SLIPSTREAM_EACH_SUM(row, vector, kRows) {
         const I32 weights = load<I32>(operands + vector * kLanes);
         sums[row][vector] = Format::peakStep(sums[row][vector], weights, splat(operands[kPanelOutputs + row]));

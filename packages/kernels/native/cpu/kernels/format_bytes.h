@@ -49,20 +49,18 @@ struct ByteFormat {
 
   static void encode(const float* values, int groups, std::byte* tile, int row, int rows) {
     constexpr float kMaxCode = 127;
-    // NaN and infinity have no code, so they are passed on in the scales.
-    const float poison = sumOfSquares(values, groups * kGroup) * 0;
     for (int group = 0; group < groups; ++group, values += kGroup) {
       InputGroup& input = reinterpret_cast<InputGroup*>(tile)[group * rows + row];
       const float greatest = greatestMagnitude(values, kGroup);
       const float factor = kMaxCode / greatest;
-      I32 sum{};
+      U32 sum{};
       for (int i = 0; i < kGroup; i += kLanes) {
         const I32 codes = roundToInt(load(values + i) * factor);
         store(input.codes + i, toBytes(codes));
-        sum += codes;
+        sum += U32(codes);
       }
-      input.scale = greatest * (1 / kMaxCode) + poison;
-      input.start = Dot::start(int32_t(-Dot::kOffset * sumOfLanes(U32(sum))));
+      input.scale = greatest * (1 / kMaxCode);
+      input.start = Dot::start(int32_t(-Dot::kOffset * sumOfLanes(sum)));
     }
   }
 

@@ -14,9 +14,15 @@ struct FloatFormat {
   }
   static size_t panelBytes(int groups) { return offset(0, groups * kGroup); }
 
+  // fp8 saturates, so only the scale can show that a row is not finite.
+  static float scaleOf(const float* row, int groups) {
+    const float greatest = greatestMagnitude(row, groups * kGroup);
+    return std::isfinite(greatest) ? fp8RowScale(greatest) : NAN;
+  }
+
   static void pack(const float* row, int groups, std::byte* panel, int lane) {
     if constexpr (kFp8) {
-      const float scale = fp8RowScale(greatestMagnitude(row, groups * kGroup));
+      const float scale = scaleOf(row, groups);
       store(panel + lane * sizeof(float), scale);
       for (int i = 0; i < groups * kGroup; ++i) store(panel + offset(lane, i), toFp8(row[i] / scale));
     } else {
@@ -33,12 +39,10 @@ struct FloatFormat {
   static size_t inputBytes(int groups) { return groups * kGroup * sizeof(float); }
 
   static void encode(const float* values, int groups, std::byte* tile, int row, int rows) {
-    const float scale = kFp8 ? fp8RowScale(greatestMagnitude(values, groups * kGroup)) : 1;
-    const float poison = kFp8 ? sumOfSquares(values, groups * kGroup) * 0 : 0;  // fp8 saturates, and would hide NaN
+    const float scale = kFp8 ? scaleOf(values, groups) : 1;
     for (int group = 0; group < groups; ++group, values += kGroup) {
       float* inputs = reinterpret_cast<float*>(tile) + (group * rows + row) * kGroup;
-      for (int i = 0; i < kGroup; ++i)
-        inputs[i] = kFp8 ? fromFp8(toFp8(values[i] / scale)) * scale + poison : values[i];
+      for (int i = 0; i < kGroup; ++i) inputs[i] = kFp8 ? fromFp8(toFp8(values[i] / scale)) * scale : values[i];
     }
   }
 
@@ -56,7 +60,7 @@ struct FloatFormat {
     const std::byte* weights = panel + offset(0, 0);
     F32 sums[kRows][kPanelVectors] = {};
     for (int group = 0; group < groups; ++group, inputs += kRows * kGroup) {
-#pragma GCC unroll 2
+      SLIPSTREAM_KEEP_LOOP
       for (int i = 0; i < kGroup; ++i, weights += kPanelOutputs * sizeof(Weight)) {
         const F32 line[kPanelVectors] = {loadWeights(weights), loadWeights(weights + kLanes * sizeof(Weight))};
         if constexpr (!kFp8) prefetcher.advance();

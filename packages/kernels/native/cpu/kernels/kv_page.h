@@ -7,19 +7,29 @@ constexpr int kPanelsPerGroup = kGroup / kPanelOutputs;
 // [key scales][value scales][keys: panels of tokens, along the head][values: panels of the head, along the tokens].
 struct KvPage {
   static constexpr size_t kScalesBytes = kBlockTokens * sizeof(float);
+  static constexpr size_t kHeaderBytes = 2 * kScalesBytes;
   static constexpr float kMaxValueWord = 8191;  // leaves the other bits of a sum to the attention weights
 
-  static size_t keyPanel(int groups, int panel) { return 2 * kScalesBytes + size_t(panel) * groups * kWordGroupBytes; }
+  static size_t keyPanel(int groups, int panel) { return kHeaderBytes + size_t(panel) * groups * kWordGroupBytes; }
   static size_t valuePanel(int groups, int panel) {
     return keyPanel(groups, kPanelsPerGroup) + panel * kWordGroupBytes;
   }
   static size_t bytes(int headSize) { return valuePanel(groupsOf(headSize), groupsOf(headSize) * kPanelsPerGroup); }
 
+  // The lines that `write` changes.
+  SLIPSTREAM_INLINE static void prefetchToken(const std::byte* page, int token, int groups) {
+    prefetch<true>(page, kHeaderBytes);
+    const std::byte* keys = page + keyPanel(groups, token / kPanelOutputs);
+    for (int i = 0; i < groups * kGroup; i += 2) prefetch<true>(keys + wordOffset(token % kPanelOutputs, i), 1);
+    for (int panel = 0; panel < groups * kPanelsPerGroup; ++panel) {
+      prefetch<true>(page + valuePanel(groups, panel) + wordOffset(0, token), kPanelLineBytes);
+    }
+  }
+
   static void write(std::byte* page, int token, const float* key, const float* value, int groups) {
     const int count = groups * kGroup;
     const float keyScale = std::max(lengthOf(key, count) / kPanelLength, greatestMagnitude(key, count) / kMaxWord);
-    const float valueScale =
-        greatestMagnitude(value, count) / kMaxValueWord + sumOfSquares(value, count) * 0;  // NaN too
+    const float valueScale = greatestMagnitude(value, count) / kMaxValueWord;
     store(page + token * sizeof(float), keyScale);
     store(page + kScalesBytes + token * sizeof(float), valueScale);
     std::byte* keys = page + keyPanel(groups, token / kPanelOutputs);
@@ -44,8 +54,8 @@ struct Fp8Page {
   static void write(std::byte* page, int token, const float* key, const float* value, int groups) {
     std::byte* head = page + 2 * token * headBytes(groups);
     for (const float* values : {key, value}) {
-      const float scale = fp8HeadScale(greatestMagnitude(values, groups * kGroup));
-      store(head, scale + sumOfSquares(values, groups * kGroup) * 0);  // NaN too
+      const float greatest = greatestMagnitude(values, groups * kGroup), scale = fp8HeadScale(greatest);
+      store(head, std::isfinite(greatest) ? scale : NAN);
       for (int i = 0; i < groups * kGroup; ++i) store(head + sizeof(float) + i, toFp8(values[i] / scale));
       head += headBytes(groups);
     }

@@ -19,52 +19,70 @@ class LinearRun {
       : call_(call),
         matrix_(call.matrix),
         workspace_(workspace),
+        rows_(int(call.inputRows.size())),
         groups_(groupsOf(matrix_.inputs)),
         rowBytes_(Format::inputBytes(groups_)),
-        inputs_(workspace.shared.reserve<std::byte>(call.inputRows.size() * rowBytes_)),
-        tiles_(int(call.inputRows.size()), Format::kMaxRows),
-        bands_(tiles_.count, tilesPerBand()) {}
+        tiles_(rows_, Format::kMaxRows),
+        bands_(tiles_.count, tilesPerBand()),
+        inputs_(workspace.shared.reserve<std::byte>(rows_ * rowBytes_)) {}
 
   void run() const {
-    workspace_.pool.forEach(tiles_.count, [this](int tile, int thread) { encode(tile, thread); });
-    workspace_.pool.forEach(bands_.count * matrix_.panels, [this](int task, int thread) { multiply(task, thread); });
+    ThreadPool& pool = workspace_.pool;
+    pool.forEach(tiles_.count, [this](int tile, int thread) { encode(tile, thread); });
+    pool.expect(call_.nextMatrix.data, call_.nextMatrix.panels, call_.nextMatrix.panelBytes);
+    pool.forEach(bands_.count * matrix_.panels, [this](int task, int thread) { multiply(task, thread); });
   }
 
  private:
   static constexpr size_t kBandBytes = 256 << 10;  // stays in a core's own cache while the panels pass
-  static constexpr int kLeastBandRows = 48;        // pays for reading the panels again
+  static constexpr int kLeastBandRows = 32;        // pays for reading the panels again
   static constexpr int kTasksPerThread = 4;
   static constexpr size_t kPrefetchBytes = 2048;
 
+  // With rows enough, each thread gets bands of its own, and its rows stay in its cache from one operation to the next.
   int tilesPerBand() const {
-    const int fitting = std::max(int(kBandBytes / rowBytes_), kLeastBandRows) / Format::kMaxRows;
-    const int bandsWanted = divideUp(workspace_.pool.threads() * kTasksPerThread, matrix_.panels);
-    return std::min(fitting, divideUp(tiles_.count, bandsWanted));
+    const int threads = workspace_.pool.threads();
+    int bands = divideUp(rows_, std::max(int(kBandBytes / rowBytes_), 3 * kLeastBandRows));
+    if (rows_ >= threads * kLeastBandRows) bands = roundUp(bands, threads);
+    return divideUp(tiles_.count, std::max(bands, divideUp(threads * kTasksPerThread, matrix_.panels)));
   }
-
-  std::byte* tileInputs(int tile) const { return inputs_ + tiles_.start(tile) * rowBytes_; }
 
   void encode(int tile, int thread) const {
     float* values = workspace_.own[thread].reserve<float>(groups_ * kGroup);
-    for (int row = 0; row < tiles_.size(tile); ++row) {
-      normalise(call_.norm, call_.input.row(call_.inputRows[tiles_.start(tile) + row]), matrix_.inputs, values);
-      Format::encode(values, groups_, tileInputs(tile), row, tiles_.size(tile));
+    const auto source = [&](int row) { return call_.input.row(call_.inputRows[row]); };
+    const int first = tiles_.start(tile), count = tiles_.size(tile);
+    std::byte* encoded = inputs_ + first * rowBytes_;
+    prefetch(source(first), matrix_.inputs * sizeof(float));
+    for (int row = 0; row < count; ++row) {
+      if (row + 1 < count) prefetch(source(first + row + 1), matrix_.inputs * sizeof(float));
+      prefetch<true>(encoded + row * rowBytes_, rowBytes_);
+      const bool isReady = !call_.norm && matrix_.inputs % kGroup == 0;
+      if (!isReady) normalise(call_.norm, source(first + row), matrix_.inputs, values);
+      Format::encode(isReady ? source(first + row) : values, groups_, encoded, row, count);
     }
   }
 
   void multiply(int task, int thread) const {
     const int band = task / matrix_.panels, panel = task % matrix_.panels;
     const std::byte* weights = matrix_.data + panel * matrix_.panelBytes;
+    if (bands_.count == 1 && task == workspace_.pool.homeStart(matrix_.panels, thread))
+      prefetch(inputs_, rows_ * rowBytes_);
     // One tile just reads ahead. Several would leave memory idle after the first, so they share out the next panel.
     const int passes = bands_.size(band);
     Prefetcher prefetcher{passes == 1 ? weights + kPrefetchBytes : panelAfter(task, thread),
                           Prefetcher::strideFor(passes)};
     for (int tile = bands_.start(band); tile < bands_.start(band + 1); ++tile) {
+      const std::span<const int> rows = call_.outputRows.subspan(tiles_.start(tile), tiles_.size(tile));
+      for (const int row : rows) {
+        prefetch<true>(call_.output.row(row) + panel * kLanes, kVectorBytes);
+        if (!call_.gated) prefetch<true>(call_.output.row(row) + matrix_.halfOutputs() + panel * kLanes, kVectorBytes);
+      }
       F32 sums[Format::kMaxRows][kPanelVectors];
-      withRows<Format::kMaxRows>(tiles_.size(tile), [&](auto rows) {
-        Format::template multiply<rows()>(weights, tileInputs(tile), groups_, sums, prefetcher);
+      withRows<Format::kMaxRows>(tiles_.size(tile), [&](auto count) {
+        Format::template multiply<count()>(weights, inputs_ + tiles_.start(tile) * rowBytes_, groups_, sums,
+                                           prefetcher);
       });
-      finish(sums, call_.outputRows.subspan(tiles_.start(tile), tiles_.size(tile)), panel);
+      finish(sums, rows, panel);
       prefetcher.next += matrix_.panelBytes / passes;
     }
   }
@@ -99,12 +117,13 @@ class LinearRun {
     storeUpTo(output, accumulate ? values + loadUpTo(output, count) : values, count);
   }
 
-  const LinearCall& call_;
-  const PackedMatrix& matrix_;
+  const LinearCall call_;
+  const PackedMatrix matrix_;
   Workspace& workspace_;
+  const int rows_;
   const int groups_;
   const size_t rowBytes_;
-  std::byte* const inputs_;
   const EvenParts tiles_;  // of rows
   const EvenParts bands_;  // of tiles
+  std::byte* const inputs_;
 };

@@ -94,7 +94,7 @@ int32_t gumbelWinner(std::span<const float> scores, float floor, int32_t best, u
     const uint32_t allowed = lanesAtLeast(values, splat(std::max(floor, record - kMaxNoise)));
     if (allowed == 0) continue;
     uint32_t bits[kLanes];
-#pragma GCC unroll 1
+    SLIPSTREAM_KEEP_LOOP
     for (int lane = 0; lane < kLanes; ++lane) bits[lane] = noiseBits(key, i + lane);
     const F32 logarithm = toFloats(I32(toFloats(I32(load<U32>(bits) >> 1))));
     const F32 bound = values + multiplyAdd(logarithm, splat(kNoisePerUlp), splat(kNoiseAtZero));

@@ -25,11 +25,11 @@ void widenRow(StoredType type, const std::byte* stored, int count, float* row) {
   zeroPadding(row, count);
 }
 
-// These two take whole groups.
+// These two take whole groups, and give NaN if there is one: no integer code can stand for it, so its scale must.
 SLIPSTREAM_INLINE float greatestMagnitude(const float* row, int count) {
-  F32 greatest = splat(kLeastMagnitude);
-  for (int i = 0; i < count; i += kLanes) greatest = greater(magnitude(load(row + i)), greatest);
-  return greatestLane(greatest);
+  I32 greatest = I32(splat(kLeastMagnitude));
+  for (int i = 0; i < count; i += kLanes) greatest = greater(load<I32>(row + i) & 0x7fffffff, greatest);
+  return floatOf(greatestLane(greatest));
 }
 
 SLIPSTREAM_INLINE float sumOfSquares(const float* row, int count) {

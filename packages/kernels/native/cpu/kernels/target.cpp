@@ -9,7 +9,9 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/kernels.h"
 #include "runner/blocks.h"
@@ -19,11 +21,11 @@
 
 #if defined(SLIPSTREAM_AVX512)
 #include <immintrin.h>
-#define SLIPSTREAM_FEATURES "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
+#define SLIPSTREAM_FEATURES "avx2,fma,prfchw,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
 #define SLIPSTREAM_VECTOR "cpu/kernels/vector_avx512.h"
 #elif defined(SLIPSTREAM_AVX2)
 #include <immintrin.h>
-#define SLIPSTREAM_FEATURES "avx2,fma"
+#define SLIPSTREAM_FEATURES "avx2,fma,prfchw"
 #define SLIPSTREAM_VECTOR "cpu/kernels/vector_avx2.h"
 #elif defined(SLIPSTREAM_NEON)
 #include <arm_neon.h>
@@ -61,6 +63,7 @@ namespace {
 #include "cpu/kernels/linear.h"
 #include "cpu/kernels/kv_page.h"
 #include "cpu/kernels/attention_tile.h"
+#include "cpu/kernels/attention_desk.h"
 #include "cpu/kernels/attention.h"
 #include "cpu/kernels/logits.h"
 #include "cpu/kernels/ceilings.h"

@@ -85,14 +85,14 @@ SLIPSTREAM_INLINE float lengthOf(const float* values, int count) {
 template <int kRows>
 SLIPSTREAM_INLINE void multiplyWordGroup(const std::byte* panel, const WordGroup* rows,
                                          I32 (&sums)[kRows][kPanelVectors], Prefetcher& prefetcher) {
-#pragma GCC unroll 2
-  for (int pair = 0; pair < kGroup / 2; ++pair) {
-    const I32 first = load<I32>(panel + pair * kPanelLineBytes);
-    const I32 second = load<I32>(panel + pair * kPanelLineBytes + kVectorBytes);
+  const int16_t* pair = rows->words;
+  SLIPSTREAM_KEEP_LOOP
+  for (const std::byte* end = panel + kWordGroupBytes; panel != end; panel += kPanelLineBytes, pair += 2) {
+    const I32 first = load<I32>(panel), second = load<I32>(panel + kVectorBytes);
     prefetcher.advance();
     SLIPSTREAM_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const I32 inputs = splat(load<int32_t>(rows[row].words + 2 * pair));
+      const I32 inputs = splat(load<int32_t>(pair + row * kGroup));
       sums[row][0] = dotWords(sums[row][0], first, inputs);
       sums[row][1] = dotWords(sums[row][1], second, inputs);
     }

@@ -20,8 +20,6 @@ SLIPSTREAM_INLINE Bytes toBytes(I32 value) {
   return Bytes(_mm_cvtsi128_si64(_mm_packs_epi16(words, words)));
 }
 
-SLIPSTREAM_INLINE I32 toHighHalves(Words value) { return I32(_mm256_cvtepu16_epi32(__m128i(value))) << 16; }
-
 // Stops the compiler from regrouping a chain of integer additions into a tree that does not fit in registers.
 SLIPSTREAM_INLINE I32 pinned(I32 sum) {
   asm("" : "+x"(sum));
@@ -29,7 +27,7 @@ SLIPSTREAM_INLINE I32 pinned(I32 sum) {
 }
 
 SLIPSTREAM_INLINE I32 dotWords(I32 sum, I32 a, I32 b) {
-  return pinned(sum + I32(_mm256_madd_epi16(__m256i(a), __m256i(b))));
+  return pinned(I32(U32(sum) + U32(_mm256_madd_epi16(__m256i(a), __m256i(b)))));
 }
 
 template <int kBits>

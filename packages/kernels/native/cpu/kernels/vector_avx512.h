@@ -12,9 +12,6 @@ SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return I32(_mm512_maskz_cvtps_epi3
 SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) { return _mm512_cmp_ps_mask(value, limit, _CMP_GE_OQ); }
 SLIPSTREAM_INLINE Words toWords(I32 value) { return Words(_mm512_maskz_cvtepi32_epi16(0xffff, __m512i(value))); }
 SLIPSTREAM_INLINE Bytes toBytes(I32 value) { return Bytes(_mm512_maskz_cvtepi32_epi8(0xffff, __m512i(value))); }
-SLIPSTREAM_INLINE I32 toHighHalves(Words value) {
-  return I32(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(value))) << 16;
-}
 
 // With the intrinsics for these two instructions, GCC 12 copies or spills each sum around every use.
 SLIPSTREAM_INLINE I32 dotWords(I32 sum, I32 a, I32 b) {

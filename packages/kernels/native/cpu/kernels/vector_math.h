@@ -34,12 +34,21 @@ SLIPSTREAM_INLINE void storeUpTo(float* destination, F32 value, int count) {
   for (int i = 0; i < count; ++i) destination[i] = values[i];
 }
 
+// What another core wrote last is as slow to reach as memory, so such lines are asked for together, and early.
+template <bool kToWrite = false>
+SLIPSTREAM_INLINE void prefetch(const void* start, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += kCacheLineBytes)
+    __builtin_prefetch(static_cast<const std::byte*>(start) + i, kToWrite);
+}
+
 SLIPSTREAM_INLINE F32 splat(float value) { return value - F32{}; }
 SLIPSTREAM_INLINE I32 splat(int32_t value) { return value - I32{}; }
 SLIPSTREAM_INLINE F32 toFloats(I32 value) { return __builtin_convertvector(value, F32); }
-SLIPSTREAM_INLINE F32 magnitude(F32 value) { return F32(I32(value) & 0x7fffffff); }
 // `b` if either is NaN.
-SLIPSTREAM_INLINE F32 greater(F32 a, F32 b) { return a > b ? a : b; }
+template <typename Vector>
+SLIPSTREAM_INLINE Vector greater(Vector a, Vector b) {
+  return a > b ? a : b;
+}
 
 SLIPSTREAM_INLINE I32 laneIndexes() {
   static constexpr int32_t kIndexes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -61,13 +70,13 @@ SLIPSTREAM_INLINE auto sumOfLanes(Vector value) {
   }
 }
 
-template <int kDistance = kLanes / 2>
-SLIPSTREAM_INLINE float greatestLane(F32 value) {
+template <typename Vector, int kDistance = kLanes / 2>
+SLIPSTREAM_INLINE auto greatestLane(Vector value) {
   value = greater(value, swapLanes<kDistance>(value, std::make_index_sequence<kLanes>()));
   if constexpr (kDistance == 1) {
     return value[0];
   } else {
-    return greatestLane<kDistance / 2>(value);
+    return greatestLane<Vector, kDistance / 2>(value);
   }
 }
 

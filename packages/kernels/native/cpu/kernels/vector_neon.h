@@ -12,7 +12,6 @@ SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return vcvtnq_s32_f32(value); }
 SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) { return vaddvq_s32((value >= limit) & I32{1, 2, 4, 8}); }
 SLIPSTREAM_INLINE Words toWords(I32 value) { return vmovn_s32(value); }
 SLIPSTREAM_INLINE Bytes toBytes(I32 value) { return __builtin_convertvector(value, Bytes); }
-SLIPSTREAM_INLINE I32 toHighHalves(Words value) { return vshll_n_s16(value, 16); }
 
 // Parting even words from odd is done once for all the rows or vectors of a tile that share an operand.
 SLIPSTREAM_INLINE I32 dotWords(I32 sum, I32 a, I32 b) {

@@ -12,7 +12,7 @@ constexpr int kByteTileRows = 2;
 SLIPSTREAM_INLINE F32 multiplyAdd(F32 a, F32 b, F32 sum) { return a * b + sum; }
 
 // To nearest, for magnitudes under 2^22.
-SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return I32(value + 0x1.8p23f) - 0x4b400000; }
+SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return I32(U32(value + 0x1.8p23f) - 0x4b400000); }
 
 // Bit i is set where lane i is at least the limit.
 SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) {
@@ -23,12 +23,10 @@ SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) {
 // For values that fit.
 SLIPSTREAM_INLINE Words toWords(I32 value) { return __builtin_convertvector(value, Words); }
 SLIPSTREAM_INLINE Bytes toBytes(I32 value) { return __builtin_convertvector(value, Bytes); }
-// Each word into the high half of its lane.
-SLIPSTREAM_INLINE I32 toHighHalves(Words value) { return __builtin_convertvector(value, I32) << 16; }
 
-// Adds to each lane the dot product of its two words in `a` and in `b`.
+// Adds to each lane the dot product of its two words in `a` and in `b`. Sums that are not used may wrap.
 SLIPSTREAM_INLINE I32 dotWords(I32 sum, I32 a, I32 b) {
-  return sum + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+  return I32(U32(sum) + U32((a << 16 >> 16) * (b << 16 >> 16)) + U32((a >> 16) * (b >> 16)));
 }
 
 // The dot product of one group of kBits-bit weights with signed bytes. A weight is held as its code plus an offset, and
