@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import type { Runner, StepResult } from "@slipstream/kernels";
 import {
   BLOCK_TOKENS,
@@ -160,6 +161,7 @@ export class Engine implements TokenService {
     while (this.#stopped === undefined && this.#scheduler.stepsInFlight < MAX_STEPS_IN_FLIGHT) {
       this.#rested ||= this.#scheduler.idle;
       const step = this.#scheduler.plan();
+      assert(this.#scheduler.stepsInFlight > 0 || this.#scheduler.idle, "the scheduler cannot plan any of its work");
       if (step === undefined) return;
       const afterRest = this.#rested;
       this.#rested = false;

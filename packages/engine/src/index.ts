@@ -1,4 +1,8 @@
 export { buildModel } from "./architectures/index.ts";
+export { type Draft, type Drafter, type DraftSession, type DraftSubject, MAX_AHEAD_TOKENS } from "./draft/drafter.ts";
+export type { ModelDrafter } from "./draft/model-drafter.ts";
+export { checkSameTokenizer, tokenizerId } from "./draft/same-tokenizer.ts";
+export { startModelDrafter } from "./draft/start-model-drafter.ts";
 export type { Engine, EngineInfo, EngineLoad } from "./engine.ts";
 export { DEFAULT_LIMITS, type EngineOptions, type Limits, type ModelOptions } from "./options.ts";
 export { type Achieved, MIXED_LENGTHS } from "./profile/analysis.ts";

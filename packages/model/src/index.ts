@@ -13,4 +13,4 @@ export { type EncodeOptions, loadTextCodec, type TextCodec } from "./text/codec.
 export type { DecodeOptions, StreamDecoder } from "./text/decoder.ts";
 export { readTextFiles } from "./text/files.ts";
 export type { SamplingDefaults } from "./text/generation-config.ts";
-export { readVocabulary, type Vocabulary } from "./text/tokenizer-file.ts";
+export { readTokenSpellings, readVocabulary, type Vocabulary } from "./text/tokenizer-file.ts";

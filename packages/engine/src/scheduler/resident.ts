@@ -16,6 +16,10 @@ export class Resident {
   plannedTokens: number;
   /** Once true, the results of its spans still in flight are dropped. */
   released = false;
+  /** Whether drafts of it are in flight. Until their commit, nobody knows where its next span starts. */
+  verifying = false;
+  /** Whether the sampler's state for its slot must be loaded with its next span. */
+  needsAdmission = true;
   /** The first position that this stay scores. */
   readonly #scoreStart: number;
   #publishedBlocks: number;
@@ -32,6 +36,11 @@ export class Resident {
   /** Whether its next span is one token that samples the next. */
   get decoding(): boolean {
     return this.plannedTokens >= this.sequence.length - 1 && this.plannedTokens < this.sequence.inputEnd;
+  }
+
+  /** The most drafts that can follow its next token, which must be a decode. Drafts never cause a preemption. */
+  get roomForDrafts(): number {
+    return Math.min(this.sequence.inputEnd, this.reachableTokens) - this.plannedTokens - 1;
   }
 
   /** The most of its known tokens that one span can take, with the free blocks and room for `maxOutputs` outputs. */
@@ -71,7 +80,13 @@ export class Resident {
         onPublished(hash);
       }
     }
-    for (const table of this.tables) table.trim(end);
+    for (const table of this.tables) table.trim(Math.min(end, this.sequence.settledLength));
+  }
+
+  /** Takes note that the unsettled tokens from `position` on have changed. None of its spans may be in flight. */
+  rewind(position: number): void {
+    this.plannedTokens = Math.min(this.plannedTokens, position);
+    this.needsAdmission = true;
   }
 
   release(): void {

@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import type { StepResult } from "@slipstream/kernels";
 import { type CostRates, SlipstreamError, type TokenLogprobs } from "@slipstream/protocol";
 import type { PoolShape } from "../cache/block-pool.ts";
@@ -20,6 +19,9 @@ export interface SchedulerOptions extends Limits {
   readonly expectedOutputTokens: number;
 }
 
+/** The drafts to verify after each resident's next token. With a token for every decode, they fit in a step. */
+export type StepDrafts = ReadonlyMap<Resident, readonly number[]>;
+
 /**
  * Decides what each step computes, and applies its result. It is synchronous and does no I/O. A step may be planned
  * before the one ahead of it is committed; steps are submitted and committed in the order planned.
@@ -30,6 +32,10 @@ export class Scheduler {
   readonly waiting: Sequence[] = [];
   stepsInFlight = 0;
   preemptions = 0;
+  /** Counts from the start. */
+  readonly drafts = { proposed: 0, accepted: 0 };
+  /** Whether the last admission that was tried found no room. */
+  crowded = false;
   readonly #maxWaiting: number;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
@@ -71,16 +77,16 @@ export class Scheduler {
   }
 
   /** Running streams get their next token first. Prompts fill what is left of the step's tokens and time. */
-  plan(): Step | undefined {
+  plan(drafts?: StepDrafts): Step | undefined {
     const residents = this.residents.inOrder();
-    const prefilling = this.#planDecodes(residents);
+    const prefilling = this.#planDecodes(residents, drafts);
     const pace = prefilling.length + this.waiting.length > 0 ? this.#pacer.pace(this.#step.work) : undefined;
     if (prefilling.every((resident) => resident.released || this.#planChunk(resident, pace))) {
       this.#admitWaiting(residents, pace);
     }
     const step = this.#step.finish(pace !== undefined);
     if (step !== undefined) this.stepsInFlight++;
-    assert(this.stepsInFlight > 0 || this.idle, "the scheduler has work and cannot plan any of it");
+
     return step;
   }
 
@@ -91,21 +97,22 @@ export class Scheduler {
     let output = 0;
     for (const span of step.spans) {
       if (!span.resident.released) this.#commitSpan(span, result, output);
-      output += span.scores + (span.samples ? 1 : 0);
+      output += span.scores + (span.samples ? 1 : 0) + span.drafts.length;
     }
   }
 
   /** Returns the residents that are still in their prompts. Takes those that it preempts off the end of `residents`. */
-  #planDecodes(residents: Resident[]): Resident[] {
+  #planDecodes(residents: Resident[], drafts: StepDrafts | undefined): Resident[] {
     const prefilling: Resident[] = [];
     for (const resident of residents) {
-      if (resident.plannedTokens >= resident.sequence.inputEnd) continue;
+      if (resident.verifying || resident.plannedTokens >= resident.sequence.inputEnd) continue;
       if (!resident.decoding) prefilling.push(resident);
       else if (!this.#step.full) {
         while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
           this.#preempt(residents.pop() as Resident);
         }
-        if (!resident.released) this.#step.addSpan(resident, 1);
+        if (!resident.released)
+          this.#step.addSpan(resident, 1, drafts?.get(resident)?.slice(0, resident.roomForDrafts));
       }
     }
     return prefilling;
@@ -134,32 +141,50 @@ export class Scheduler {
     let reservedBlocks = this.residents.reservedBlocks(residents);
     for (let index = 0, room = true; room && index < this.waiting.length; ) {
       const admitted = this.residents.admit(this.waiting[index] as Sequence, reservedBlocks);
+      this.crowded = admitted === "no-room";
       if (admitted === "no-room") return;
       if (admitted === "awaits-prefix") {
         index++;
         continue;
       }
       this.waiting.splice(index, 1);
-      this.#step.admit(admitted);
+
       room = this.#planChunk(admitted, pace);
       reservedBlocks = addCounts(reservedBlocks, this.residents.reservedBlocks([admitted]));
     }
   }
 
-  #commitSpan({ resident, end, scores, samples }: PlannedSpan, result: StepResult, firstOutput: number): void {
+  #commitSpan(span: PlannedSpan, result: StepResult, firstOutput: number): void {
+    const { resident, end, scores, samples } = span;
     const { sequence } = resident;
-    const { topLogprobs } = sequence.request;
-    this.residents.confirm(resident, end);
     for (let output = firstOutput; output < firstOutput + scores; output++) {
-      sequence.promptLogprobs.push(readLogprobs(result, output, topLogprobs ?? 0));
+      sequence.promptLogprobs.push(readLogprobs(result, output, sequence.request.topLogprobs ?? 0));
     }
-    if (samples) {
-      sequence.append(result.tokens[firstOutput + scores] as number);
-      if (topLogprobs !== undefined)
-        sequence.unreadLogprobs.push(readLogprobs(result, firstOutput + scores, topLogprobs));
-    }
+    if (samples) this.#commitSamples(span, result, firstOutput + scores);
+    this.residents.confirm(resident, samples ? sequence.length - 1 : end);
     if (sequence.done) this.residents.release(resident);
     if (samples || sequence.done) sequence.onProgress();
+  }
+
+  /** Keeps each sampled token while the drafts before it were right: those are the tokens that no drafts would give. */
+  #commitSamples({ resident, drafts }: PlannedSpan, result: StepResult, firstOutput: number): void {
+    const { sequence } = resident;
+    const { topLogprobs } = sequence.request;
+    let accepted = 0;
+    for (let output = firstOutput; sequence.finish === undefined; output++) {
+      const token = result.tokens[output] as number;
+      sequence.append(token);
+      if (topLogprobs !== undefined) sequence.unreadLogprobs.push(readLogprobs(result, output, topLogprobs));
+      if (accepted === drafts.length || token !== drafts[accepted]) break;
+      accepted++;
+    }
+    if (drafts.length === 0) return;
+    resident.verifying = false;
+    resident.plannedTokens = sequence.length - 1;
+    for (const counts of [this.drafts, sequence.unreadDrafts]) {
+      counts.proposed += drafts.length;
+      counts.accepted += accepted;
+    }
   }
 }
 

@@ -27,6 +27,8 @@ export class Sequence {
   readonly promptLogprobs: TokenLogprobs[] = [];
   /** Those of the latest tokens, until the reader takes them. */
   readonly unreadLogprobs: TokenLogprobs[] = [];
+  /** Drafts that were verified, and those of them that were right, until the reader takes the counts. */
+  unreadDrafts = { proposed: 0, accepted: 0 };
   /** Called when it has a new token, or is done. */
   readonly onProgress: () => void;
   readonly #hashChain: BlockHashChain;
@@ -47,6 +49,11 @@ export class Sequence {
 
   get outputTokens(): number {
     return this.length - this.promptTokens;
+  }
+
+  /** The tokens below this will never be taken back. Only their blocks are shared. */
+  get settledLength(): number {
+    return this.length;
   }
 
   get scoring(): boolean {
@@ -72,9 +79,9 @@ export class Sequence {
     this.finish = this.#finishAfter(token);
   }
 
-  /** The hashes of the full blocks from index `fromBlock` that end at or before `endTokens`. */
+  /** The hashes of the full, settled blocks from index `fromBlock` that end at or before `endTokens`. */
   blockHashes(fromBlock: number, endTokens: number): BlockHash[] {
-    const endBlock = Math.floor(endTokens / BLOCK_TOKENS);
+    const endBlock = Math.floor(Math.min(endTokens, this.settledLength) / BLOCK_TOKENS);
     return this.#hashChain.extend(this.tokens, endBlock).slice(fromBlock, endBlock);
   }
 

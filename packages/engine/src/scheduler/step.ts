@@ -4,13 +4,17 @@ import { type AttentionShape, Work } from "../cost/work.ts";
 import type { Limits } from "../options.ts";
 import type { Resident } from "./resident.ts";
 
-/** What `commit` needs to know of a span. Its outputs are the scores, and then the sample. */
+/** What `commit` needs to know of a span. Its outputs are the scores, the sample, and one more for each draft. */
 export interface PlannedSpan {
   readonly resident: Resident;
+  /** Not counting the drafts. */
   readonly end: number;
   readonly scores: number;
   readonly samples: boolean;
+  readonly drafts: readonly number[];
 }
+
+const NO_DRAFTS: readonly number[] = [];
 
 export interface Step {
   /** Valid until the next step is planned. */
@@ -55,12 +59,8 @@ export class StepBuilder {
     return this.tokensLeft === 0 || this.outputsLeft === 0;
   }
 
-  admit(resident: Resident): void {
-    this.#admissions.push(resident.admission());
-  }
-
-  /** Plans the resident's next `tokenCount` positions, and takes the blocks for them. */
-  addSpan(resident: Resident, tokenCount: number): void {
+  /** Plans the resident's next `tokenCount` positions, then any drafts, and takes the blocks for them. */
+  addSpan(resident: Resident, tokenCount: number, drafts = NO_DRAFTS): void {
     const { tokens, length } = resident.sequence;
     const start = resident.plannedTokens;
     const end = start + tokenCount;
@@ -68,26 +68,21 @@ export class StepBuilder {
     const samples = end >= length;
     const outputCount = scores + (samples ? 1 : 0);
 
-    const fields = this.#spans.length * SPAN_FIELDS;
-    this.#spanFields[fields + SPAN.slot] = resident.slot;
-    this.#spanFields[fields + SPAN.start] = start;
-    this.#spanFields[fields + SPAN.tokenCount] = tokenCount;
-    this.#spanFields[fields + SPAN.outputCount] = outputCount;
-    for (let position = start, row = this.work.tokens; position < end; position++, row++) {
-      this.#tokens[row] = position < length ? (tokens[position] as number) : LAST_SAMPLED;
+    let row = this.work.tokens;
+    for (let position = start; position < end; position++) {
+      this.#tokens[row++] = position < length ? (tokens[position] as number) : LAST_SAMPLED;
     }
-    for (let output = 0; output < outputCount; output++) {
+    for (const draft of drafts) this.#tokens[row++] = draft;
+    for (let output = 0; output < outputCount + drafts.length; output++) {
       const target = output < scores ? (tokens[end - outputCount + output + 1] as number) : SAMPLE;
       this.#targets[this.work.outputs + output] = target;
     }
-    for (const table of resident.tables) {
-      table.growTo(end);
-      this.#addBlocks(table.blocks, table.firstLiveBlock(start), blocksFor(end));
-    }
-
+    if (resident.needsAdmission) this.#admissions.push(resident.admission());
+    resident.needsAdmission = false;
     resident.plannedTokens = end;
-    this.work.addSpan(start, tokenCount, outputCount);
-    this.#spans.push({ resident, end, scores, samples });
+    resident.verifying = drafts.length > 0;
+    this.#place(resident, start, tokenCount + drafts.length, outputCount + drafts.length);
+    this.#spans.push({ resident, end, scores, samples, drafts });
   }
 
   /** Returns the step, unless it is empty, and starts the next. */
@@ -107,6 +102,19 @@ export class StepBuilder {
     this.#admissions = [];
     this.#blockCount = 0;
     return { plan, spans, work, paced };
+  }
+
+  #place({ slot, tables }: Resident, start: number, tokenCount: number, outputCount: number): void {
+    const fields = this.#spans.length * SPAN_FIELDS;
+    this.#spanFields[fields + SPAN.slot] = slot;
+    this.#spanFields[fields + SPAN.start] = start;
+    this.#spanFields[fields + SPAN.tokenCount] = tokenCount;
+    this.#spanFields[fields + SPAN.outputCount] = outputCount;
+    for (const table of tables) {
+      table.growTo(start + tokenCount);
+      this.#addBlocks(table.blocks, table.firstLiveBlock(start), blocksFor(start + tokenCount));
+    }
+    this.work.addSpan(start, tokenCount, outputCount);
   }
 
   #addBlocks(table: readonly number[], from: number, to: number): void {

@@ -139,3 +139,13 @@ export function readVocabulary(files: TextFiles): Vocabulary | undefined {
   const ids = Array.isArray(model.vocab) ? [model.vocab.length - 1] : Object.values(model.vocab);
   return { size: ids.reduce((a, b) => Math.max(a, b), addedTokens.at(-1) ?? 0) + 1, addedTokens };
 }
+
+/** Each token as the tokenizer spells it, by id. An id that it does not use is a hole. */
+export function readTokenSpellings(files: TextFiles): (string | undefined)[] {
+  const { model, added_tokens } = readTokenizerFile(files);
+  const tokens: (string | undefined)[] = [];
+  if (Array.isArray(model.vocab)) for (const entry of model.vocab) tokens.push((entry as [string, number])[0]);
+  else for (const [token, id] of Object.entries(model.vocab)) tokens[id] = token;
+  for (const { id, content } of added_tokens) tokens[id] = content;
+  return tokens;
+}

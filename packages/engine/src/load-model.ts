@@ -1,0 +1,66 @@
+import { hash } from "node:crypto";
+import { defaultThreads, type loadRunner, type Runner } from "@slipstream/kernels";
+import { readTextFiles } from "@slipstream/model";
+import { type ServedModel, SlipstreamError } from "@slipstream/protocol";
+import { type BuiltModel, buildModel } from "./architectures/index.ts";
+import type { CacheSize } from "./cache/sizing.ts";
+import { attentionShape } from "./cost/work.ts";
+import { type EngineOptions, resolveLimits } from "./options.ts";
+import type { SchedulerOptions } from "./scheduler/scheduler.ts";
+
+/** Generous, since too little has requests preempted, and too much only delays some when the cache is nearly full. */
+const FIRST_EXPECTED_OUTPUT_TOKENS = 1024;
+
+/** A model whose weights are on the device. The caller closes its runner. */
+export interface LoadedModel extends BuiltModel {
+  readonly runner: Runner;
+  /** Gives it its KV cache, and says how to serve and schedule it. */
+  allocate(size: CacheSize): Promise<{ model: ServedModel; scheduling: SchedulerOptions }>;
+}
+
+export async function loadModel(options: EngineOptions, load: typeof loadRunner): Promise<LoadedModel> {
+  const { folder, device, quantization = "none", kvType = "auto", randomWeights = false, machineShare = 1 } = options;
+  const limits = resolveLimits(device, options);
+  const [built, textFiles] = await Promise.all([
+    buildModel(folder, { randomWeights }),
+    readTextFiles(folder, { chatTemplatePath: options.chatTemplatePath }),
+  ]);
+  const { program, contextTokens, vocabularySize, weightsId } = built;
+  const maxPositions = options.maxModelTokens ?? contextTokens;
+  if (maxPositions > contextTokens) {
+    throw new SlipstreamError(
+      "invalid_argument",
+      `--max-model-len is ${maxPositions}, and the model's context is ${contextTokens} tokens`,
+    );
+  }
+  const threads = options.threads ?? Math.max(1, Math.floor(defaultThreads() * machineShare));
+  const loading = load(program, { device, threads, quantization, kvType, maxPositions, ...limits });
+  const textHash = digest(Object.entries(textFiles).sort(([left], [right]) => (left < right ? -1 : 1)));
+  const runner = await loading;
+
+  const allocate = async ({ blocks, retainedBlocks, maxModelTokens }: CacheSize) => {
+    await runner.allocateCache(program.poolWindowTokens.map(() => blocks));
+    const model: ServedModel = {
+      name: options.name,
+      ready: true,
+      fingerprint: `fp_${digest([weightsId, textHash, quantization, runner.info.numerics]).slice(0, 16)}`,
+      weightsId,
+      maxModelTokens: Math.min(maxModelTokens, maxPositions),
+      vocabularySize,
+      textHash,
+      textFiles: async () => textFiles,
+    };
+    const scheduling = {
+      ...limits,
+      pools: program.poolWindowTokens.map((windowTokens) => ({ windowTokens, blocks, retainedBlocks })),
+      attention: attentionShape(program.poolWindowTokens, runner.info.blockBytes),
+      expectedOutputTokens: FIRST_EXPECTED_OUTPUT_TOKENS,
+    };
+    return { model, scheduling };
+  };
+  return { ...built, runner, allocate };
+}
+
+function digest(value: unknown): string {
+  return hash("sha256", JSON.stringify(value));
+}
