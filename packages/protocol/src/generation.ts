@@ -23,7 +23,7 @@ export interface Sampling {
 export interface TokenRequest {
   readonly id: string;
   readonly model: string;
-  /** Requests share cached prefixes only when this is equal. */
+  /** Requests share cached prefixes and drafts only when this is equal. A gateway makes it differ between tenants. */
   readonly cacheSalt: string;
   readonly prompt: Int32Array;
   /** Output that was already delivered. Generation continues after it, and it counts towards both token limits. */
@@ -41,6 +41,19 @@ export interface TokenRequest {
   readonly scorePrompt: boolean;
   /** It was accepted once and then interrupted. It goes before new requests, and is never refused as `overloaded`. */
   readonly resumed?: boolean;
+  /** Tenants get equal shares of a busy engine. By default `DEFAULT_TENANT`. */
+  readonly tenant?: string;
+  /** When it fails as `deadline_exceeded`, by this process's `performance.now()`. */
+  readonly deadlineMs?: number;
+  readonly trace?: TraceContext;
+}
+
+export const DEFAULT_TENANT = "default";
+
+/** The span that work belongs to, as its W3C headers. */
+export interface TraceContext {
+  readonly traceparent?: string;
+  readonly tracestate?: string;
 }
 
 /** Log-probabilities are the model's own: before bias, penalties, temperature and filters. */

@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { SlipstreamError } from "./error.ts";
 
 /** What every role tells an orchestrator. A check gives the reason that it fails, or nothing if it passes. */
@@ -7,11 +7,17 @@ export interface Probes {
   live(): string | undefined;
   /** `/readyz`: failing asks for no new traffic. */
   ready(): string | undefined;
+  /** Answers `/metrics`. */
+  readonly metrics?: RequestListener;
 }
 
 /** Answers the request if it is a probe, and says whether it was. */
 export function answerProbe(request: IncomingMessage, response: ServerResponse, probes: Probes): boolean {
   const path = request.url?.split("?", 1)[0];
+  if (path === "/metrics" && probes.metrics !== undefined) {
+    probes.metrics(request, response);
+    return true;
+  }
   if (path !== "/healthz" && path !== "/readyz") return false;
   const problem = probes.live() ?? (path === "/readyz" ? probes.ready() : undefined);
   response.writeHead(problem === undefined ? 200 : 503, { "content-type": "text/plain; charset=utf-8" });

@@ -1,13 +1,11 @@
 /** Spans across processes. Until a command sets up telemetry, they record nothing and cost next to nothing. */
 import { propagation, ROOT_CONTEXT, type Span, type SpanOptions, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { ErrorCode } from "./error.ts";
+import type { TraceContext } from "./generation.ts";
 
 export { type Span, SpanKind } from "@opentelemetry/api";
 
 const tracer = trace.getTracer("slipstream");
-
-/** The span that work belongs to, as its W3C headers: `traceparent`, and `tracestate` if there is one. */
-export type TraceContext = Readonly<Record<string, string>>;
 
 export interface StartedSpan {
   readonly span: Span;

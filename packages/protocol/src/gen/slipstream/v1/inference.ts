@@ -60,8 +60,9 @@ export interface GenerateStreamRequest {
   parameters: Parameters | undefined;
 }
 
+/** A message with no field set is a keep-alive. */
 export interface GenerateStreamResponse {
-  /** On the first message only. */
+  /** With the first choices, and again if the fingerprint changes. */
   header:
     | Header
     | undefined;

@@ -145,6 +145,18 @@ export interface Start {
   prefillMs: number;
   /** The request was present at two crashes, and is to run alone at first. */
   trial: boolean;
+  tenant?:
+    | string
+    | undefined;
+  /** The time left until the request's deadline, since clocks differ between machines. */
+  timeoutMs?: number | undefined;
+  trace?: Trace | undefined;
+}
+
+/** W3C trace context. */
+export interface Trace {
+  traceparent?: string | undefined;
+  tracestate?: string | undefined;
 }
 
 export interface SamplingSettings {
@@ -1079,6 +1091,9 @@ function createBaseStart(): Start {
     resumed: undefined,
     prefillMs: 0,
     trial: false,
+    tenant: undefined,
+    timeoutMs: undefined,
+    trace: undefined,
   };
 }
 
@@ -1132,6 +1147,15 @@ export const Start: MessageFns<Start> = {
     }
     if (message.trial !== false) {
       writer.uint32(120).bool(message.trial);
+    }
+    if (message.tenant !== undefined) {
+      writer.uint32(162).string(message.tenant);
+    }
+    if (message.timeoutMs !== undefined) {
+      writer.uint32(169).double(message.timeoutMs);
+    }
+    if (message.trace !== undefined) {
+      Trace.encode(message.trace, writer.uint32(178).fork()).join();
     }
     return writer;
   },
@@ -1279,6 +1303,30 @@ export const Start: MessageFns<Start> = {
             message.trial = reader.bool();
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.tenant = reader.string();
+            continue;
+          }
+          case 21: {
+            if (tag !== 169) {
+              break;
+            }
+
+            message.timeoutMs = reader.double();
+            continue;
+          }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.trace = Trace.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1313,6 +1361,76 @@ export const Start: MessageFns<Start> = {
     message.resumed = object.resumed ?? undefined;
     message.prefillMs = object.prefillMs ?? 0;
     message.trial = object.trial ?? false;
+    message.tenant = object.tenant ?? undefined;
+    message.timeoutMs = object.timeoutMs ?? undefined;
+    message.trace = (object.trace !== undefined && object.trace !== null) ? Trace.fromPartial(object.trace) : undefined;
+    return message;
+  },
+};
+
+function createBaseTrace(): Trace {
+  return { traceparent: undefined, tracestate: undefined };
+}
+
+export const Trace: MessageFns<Trace> = {
+  encode(message: Trace, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.traceparent !== undefined) {
+      writer.uint32(10).string(message.traceparent);
+    }
+    if (message.tracestate !== undefined) {
+      writer.uint32(18).string(message.tracestate);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Trace {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTrace();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.traceparent = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.tracestate = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Trace>): Trace {
+    return Trace.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Trace>): Trace {
+    const message = createBaseTrace();
+    message.traceparent = object.traceparent ?? undefined;
+    message.tracestate = object.tracestate ?? undefined;
     return message;
   },
 };
