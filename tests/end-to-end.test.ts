@@ -54,13 +54,18 @@ async function startCluster(workers: number, ...flags: string[]) {
 }
 
 describe("serve", () => {
-  const chat = (args: string[], input?: string) =>
+  const chat = (args: string[], input?: string | Buffer) =>
     run(["chat", "--url", serve.grpcAddress, "--api-key", "key", "--temperature", "0", ...args], { input });
 
   test("answers slipstream chat, from an argument or from standard input", async () => {
     const answer = await chat([QUESTION]);
     expect(answer).toEqual({ code: 0, stdout: expect.stringContaining("Paris"), stderr: "" });
     expect(await chat([], `${QUESTION}\n`)).toEqual(answer);
+  });
+
+  test("chat refuses standard input that is not UTF-8", async () => {
+    const stderr = "error: standard input: not UTF-8 text; save or send it as UTF-8\n";
+    expect(await chat([], Buffer.from("café?", "latin1"))).toEqual({ code: 1, stdout: "", stderr });
   });
 
   test("answers the openai package, with the same text", async () => {

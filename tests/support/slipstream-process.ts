@@ -29,7 +29,7 @@ export interface Server extends Running {
 
 interface Options {
   readonly env?: NodeJS.ProcessEnv;
-  readonly input?: string;
+  readonly input?: string | Buffer;
 }
 
 /** Whatever a test file started ends with it, even after a test that timed out. */

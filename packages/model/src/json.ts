@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { SlipstreamError } from "@slipstream/protocol";
+import { decodeText, SlipstreamError } from "@slipstream/protocol";
 import type { z } from "zod";
 
 /** A fault in a model's files. */
@@ -10,13 +10,11 @@ export function modelError(message: string, cause?: unknown): SlipstreamError {
 
 /** A file's text, or undefined where there is no such file. */
 export async function readText(path: string): Promise<string | undefined> {
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path));
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT" || code === "ENOTDIR") return undefined;
+  const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT" || error.code === "ENOTDIR") return undefined;
     throw modelError(`cannot read ${path}`, error);
-  }
+  });
+  return bytes && decodeText(bytes, path);
 }
 
 /** Checks a value from the file `fileName`. An error names the file and the key. */

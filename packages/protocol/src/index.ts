@@ -3,3 +3,4 @@ export * from "./error.ts";
 export * from "./generation.ts";
 export * from "./limits.ts";
 export * from "./listening.ts";
+export * from "./text.ts";

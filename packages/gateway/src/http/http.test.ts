@@ -14,7 +14,7 @@ const words = [...(await codec.encode("Hello there"))];
 service.script = () => [...words.map((token) => [token]), [END]];
 
 function post(path, body, type = "application/json") {
-  const text = typeof body === "string" ? body : JSON.stringify(body);
+  const text = typeof body === "string" || Buffer.isBuffer(body) ? body : JSON.stringify(body);
   return fetch(gateway.httpUrl + path, { method: "POST", headers: { "content-type": type }, body: text });
 }
 
@@ -144,6 +144,10 @@ test.each([
 
 test.each([
   [400, /JSON/, () => post("/v1/completions", "{")],
+  [400, /at character 15/, () => post("/v1/completions", '{"prompt":"a",}')],
+  [400, /not UTF-8/, () => post("/v1/completions", Buffer.from('{"prompt": "café"}', "latin1"))],
+  [400, /not UTF-8/, () => post("/v1/completions", Buffer.from('\ufeff{"prompt": "a"}', "utf16le"))],
+  [400, /^__proto__ is not supported/, () => post("/v1/completions", '{"prompt": "a", "__proto__": {"n": 2}}')],
   [400, /JSON object/, () => post("/v1/completions", "[]")],
   [400, /empty/, () => post("/v1/completions", "")],
   [415, /application\/json/, () => post("/v1/completions", { prompt: "a" }, "text/plain")],
@@ -168,6 +172,7 @@ test("models are listed once they can be served, and a name is needed where ther
   const { served } = service;
   service.served = [...served, servedModel(files, { name: "waiting", ready: false })];
   expect((await openai.models.list()).data).toMatchObject([{ id: model, max_model_len: 64 }]);
+  expect(await (await fetch(`${gateway.httpUrl}/v1/models/`)).json()).toMatchObject({ data: [{ id: model }] });
   expect(await openai.models.retrieve(model)).toMatchObject({ id: model });
   expect(await errorOf(post("/v1/completions", { prompt: "a" }))).toMatchObject({ status: 400, param: "model" });
   service.served = [];

@@ -23,7 +23,9 @@ export function addRoutes(app: FastifyInstance, context: AdapterContext): void {
 
   app.post("/v1/completions", (_, reply) => answerGeneration(completions, context, reply));
   app.post("/v1/chat/completions", (_, reply) => answerGeneration(chatCompletions, context, reply));
-  app.get("/v1/models", () => ({ object: "list", data: path.models.list().map(describe) }));
+  for (const url of ["/v1/models", "/v1/models/"]) {
+    app.get(url, () => ({ object: "list", data: path.models.list().map(describe) }));
+  }
   // A wildcard, since a model's name may hold slashes.
   app.get<{ Params: { "*": string } }>("/v1/models/*", ({ params }) => describe(path.models.find(params["*"])));
   app.post("/tokenize", (request, reply) => tokenize(new Fields(request.body), path, reply));

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
-import { answerProbe, LIMITS, SlipstreamError } from "@slipstream/protocol";
-import fastify, { type FastifyInstance } from "fastify";
+import { answerProbe, decodeText, LIMITS, parseJsonText, SlipstreamError } from "@slipstream/protocol";
+import fastify, { type FastifyInstance, type FastifyRequest } from "fastify";
 import { type AdapterContext, bind, type Listener } from "../adapter.ts";
 import { sendError } from "./errors.ts";
 import { addRoutes } from "./routes.ts";
@@ -30,7 +30,8 @@ function createApp(context: AdapterContext): FastifyInstance {
     schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
   });
   // Any web page may post plain text to a local port, but not JSON.
-  app.removeContentTypeParser("text/plain");
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("application/json", { parseAs: "buffer" }, parseBody);
   app.addHook("onRequest", async (request) => authenticate(request.headers.authorization));
   app.setErrorHandler((error, _, reply) => sendError(error, reply, logger));
   app.setNotFoundHandler(({ method, url }) => {
@@ -38,6 +39,11 @@ function createApp(context: AdapterContext): FastifyInstance {
   });
   addRoutes(app, context);
   return app;
+}
+
+/** Fastify's own parser would turn text in another encoding into U+FFFD, and would not say where JSON goes wrong. */
+async function parseBody(_: FastifyRequest, bytes: Buffer): Promise<unknown> {
+  return parseJsonText(decodeText(bytes, "the body"), "the body", "a JSON object");
 }
 
 function noSchemas(): never {

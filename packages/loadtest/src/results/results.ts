@@ -1,6 +1,7 @@
+import { decodeText } from "@slipstream/protocol";
 import { z } from "zod";
 import { FAILURE_KINDS } from "../client/client.ts";
-import { decodeText, parseJson, readInputFile } from "../input-file.ts";
+import { parseJson, readInputFile } from "../input-file.ts";
 
 export const RESULTS_FORMAT = "slipstream-load/1";
 

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
-import { SlipstreamError } from "@slipstream/protocol";
+import { decodeText, SlipstreamError } from "@slipstream/protocol";
 import { z } from "zod";
-import { decodeText, parseJson, readInputFile } from "../input-file.ts";
+import { parseJson, readInputFile } from "../input-file.ts";
 import { spreadLengths, uniforms } from "./random.ts";
 import type { Range } from "./shape.ts";
 import type { Prompt, Workload } from "./workload.ts";

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
-import { text as readText } from "node:stream/consumers";
+import { buffer } from "node:stream/consumers";
 import { styleText } from "node:util";
-import { SlipstreamError } from "@slipstream/protocol";
+import { decodeText, SlipstreamError } from "@slipstream/protocol";
 import type { ChatMessage } from "@slipstream/protocol/v1";
 import { ERROR_PREFIX, print } from "../../output.ts";
 import type { ChatFlags } from "../chat.ts";
@@ -16,7 +16,7 @@ export async function runChat(prompt: string, flags: ChatFlags): Promise<void> {
   try {
     const names = await client.modelNames();
     if (!prompt && process.stdin.isTTY) return await converse(client, flags.model ?? names.join(", "));
-    const content = prompt || (await readText(process.stdin)).trim();
+    const content = prompt || decodeText(await buffer(process.stdin), "standard input").trim();
     if (!content) throw new SlipstreamError("invalid_argument", "give a prompt, as an argument or on standard input");
     const readerGone = new AbortController();
     process.stdout.on("error", () => readerGone.abort());

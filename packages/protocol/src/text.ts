@@ -1,0 +1,23 @@
+import { SlipstreamError } from "./error.ts";
+
+const UTF8 = new TextDecoder("utf-8", { fatal: true });
+
+/** A user's bytes as text, less any byte order mark. `place` names them in a refusal. */
+export function decodeText(bytes: Uint8Array, place: string): string {
+  try {
+    return UTF8.decode(bytes);
+  } catch {
+    throw new SlipstreamError("invalid_argument", `${place}: not UTF-8 text; save or send it as UTF-8`);
+  }
+}
+
+/** A refusal gives the position, and quotes none of the text, which may be a prompt. */
+export function parseJsonText(text: string, place: string, expected: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const position = /at position (\d+)/.exec((error as Error).message)?.[1];
+    const problem = text.trim() ? `not valid JSON${position ? ` at character ${Number(position) + 1}` : ""}` : "empty";
+    throw new SlipstreamError("invalid_argument", `${place}: ${problem}; expected ${expected}`);
+  }
+}
