@@ -27,6 +27,9 @@ importers:
       '@slipstream/cluster':
         specifier: workspace:*
         version: link:packages/cluster
+      '@slipstream/draft-worker':
+        specifier: workspace:*
+        version: link:packages/draft-worker
       '@slipstream/engine':
         specifier: workspace:*
         version: link:packages/engine
@@ -114,6 +117,9 @@ importers:
       '@slipstream/cluster':
         specifier: workspace:*
         version: link:../cluster
+      '@slipstream/draft-worker':
+        specifier: workspace:*
+        version: link:../draft-worker
       '@slipstream/engine':
         specifier: workspace:*
         version: link:../engine
@@ -153,6 +159,18 @@ importers:
       ioredis:
         specifier: ^6.2.0
         version: 6.2.0
+
+  packages/draft-worker:
+    dependencies:
+      '@slipstream/cluster':
+        specifier: workspace:*
+        version: link:../cluster
+      '@slipstream/engine':
+        specifier: workspace:*
+        version: link:../engine
+      '@slipstream/protocol':
+        specifier: workspace:*
+        version: link:../protocol
 
   packages/engine:
     dependencies:

@@ -4,7 +4,7 @@
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 
-/** What gateways and workers say to each other over NATS. Clients never see these messages. */
+/** What gateways, workers and draft workers say to each other over NATS. Clients never see these messages. */
 
 export const WorkerState = {
   /** WORKER_STATE_UNSPECIFIED - Serving. */
@@ -59,6 +59,9 @@ export interface Envelope {
   textRequest: TextRequest | undefined;
   textReply: TextReply | undefined;
   convictions: Convictions | undefined;
+  draftOffer: DraftOffer | undefined;
+  draftOrders: DraftOrders | undefined;
+  draftRuns: DraftRuns | undefined;
 }
 
 /** From a worker to every gateway, each heartbeat. */
@@ -239,6 +242,60 @@ export interface TextReply_FilesEntry {
   value: string;
 }
 
+/** From a draft worker to every worker, each heartbeat. */
+export interface DraftOffer {
+  /** The name of the model that it drafts for. */
+  target: string;
+  /** A hash of the spelling of every token id. */
+  tokenizerId: string;
+  /** The draft model's name. */
+  model: string;
+  maxModelTokens: number;
+  sequences: number;
+  /** It refuses more than this. Zero says that it is leaving. */
+  maxSequences: number;
+}
+
+/** From a worker to one draft worker: all that one step confirmed. */
+export interface DraftOrders {
+  orders: DraftOrder[];
+  /** The sessions that are no longer wanted. */
+  closed: number[];
+}
+
+/** A session is one stay of a sequence with a draft worker. It ends by itself when it has had no order for a while. */
+export interface DraftOrder {
+  session: number;
+  /** In the first order alone: the request, with its output so far. */
+  opening:
+    | Start
+    | undefined;
+  /** How many tokens come before `tokens`, the prompt included. */
+  position: number;
+  /** Those confirmed since the last order. */
+  tokens: number[];
+  /** How far past them to draft. */
+  aheadTokens: number;
+}
+
+/** From a draft worker to one worker: all that one step drafted for it. */
+export interface DraftRuns {
+  runs: DraftRun[];
+  /** The sessions that it refused, or was given an order for and does not hold. */
+  ended: number[];
+}
+
+/** What is new of a run of guesses. They replace all that was sent from `position` on. */
+export interface DraftRun {
+  session: number;
+  /** How many confirmed tokens the run continues. */
+  start: number;
+  position: number;
+  tokens: number[];
+  /** One a token, from 0 to 1. */
+  confidences: number[];
+}
+
 function createBaseEnvelope(): Envelope {
   return {
     version: 0,
@@ -249,6 +306,9 @@ function createBaseEnvelope(): Envelope {
     textRequest: undefined,
     textReply: undefined,
     convictions: undefined,
+    draftOffer: undefined,
+    draftOrders: undefined,
+    draftRuns: undefined,
   };
 }
 
@@ -277,6 +337,15 @@ export const Envelope: MessageFns<Envelope> = {
     }
     if (message.convictions !== undefined) {
       Convictions.encode(message.convictions, writer.uint32(66).fork()).join();
+    }
+    if (message.draftOffer !== undefined) {
+      DraftOffer.encode(message.draftOffer, writer.uint32(162).fork()).join();
+    }
+    if (message.draftOrders !== undefined) {
+      DraftOrders.encode(message.draftOrders, writer.uint32(170).fork()).join();
+    }
+    if (message.draftRuns !== undefined) {
+      DraftRuns.encode(message.draftRuns, writer.uint32(178).fork()).join();
     }
     return writer;
   },
@@ -358,6 +427,30 @@ export const Envelope: MessageFns<Envelope> = {
             message.convictions = Convictions.decode(reader, reader.uint32());
             continue;
           }
+          case 20: {
+            if (tag !== 162) {
+              break;
+            }
+
+            message.draftOffer = DraftOffer.decode(reader, reader.uint32());
+            continue;
+          }
+          case 21: {
+            if (tag !== 170) {
+              break;
+            }
+
+            message.draftOrders = DraftOrders.decode(reader, reader.uint32());
+            continue;
+          }
+          case 22: {
+            if (tag !== 178) {
+              break;
+            }
+
+            message.draftRuns = DraftRuns.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -394,6 +487,15 @@ export const Envelope: MessageFns<Envelope> = {
       : undefined;
     message.convictions = (object.convictions !== undefined && object.convictions !== null)
       ? Convictions.fromPartial(object.convictions)
+      : undefined;
+    message.draftOffer = (object.draftOffer !== undefined && object.draftOffer !== null)
+      ? DraftOffer.fromPartial(object.draftOffer)
+      : undefined;
+    message.draftOrders = (object.draftOrders !== undefined && object.draftOrders !== null)
+      ? DraftOrders.fromPartial(object.draftOrders)
+      : undefined;
+    message.draftRuns = (object.draftRuns !== undefined && object.draftRuns !== null)
+      ? DraftRuns.fromPartial(object.draftRuns)
       : undefined;
     return message;
   },
@@ -2461,6 +2563,533 @@ export const TextReply_FilesEntry: MessageFns<TextReply_FilesEntry> = {
     const message = createBaseTextReply_FilesEntry();
     message.key = object.key ?? "";
     message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseDraftOffer(): DraftOffer {
+  return { target: "", tokenizerId: "", model: "", maxModelTokens: 0, sequences: 0, maxSequences: 0 };
+}
+
+export const DraftOffer: MessageFns<DraftOffer> = {
+  encode(message: DraftOffer, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.target !== "") {
+      writer.uint32(10).string(message.target);
+    }
+    if (message.tokenizerId !== "") {
+      writer.uint32(18).string(message.tokenizerId);
+    }
+    if (message.model !== "") {
+      writer.uint32(26).string(message.model);
+    }
+    if (message.maxModelTokens !== 0) {
+      writer.uint32(32).uint32(message.maxModelTokens);
+    }
+    if (message.sequences !== 0) {
+      writer.uint32(40).uint32(message.sequences);
+    }
+    if (message.maxSequences !== 0) {
+      writer.uint32(48).uint32(message.maxSequences);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftOffer {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftOffer();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.target = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.tokenizerId = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.model = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.maxModelTokens = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.sequences = reader.uint32();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.maxSequences = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftOffer>): DraftOffer {
+    return DraftOffer.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftOffer>): DraftOffer {
+    const message = createBaseDraftOffer();
+    message.target = object.target ?? "";
+    message.tokenizerId = object.tokenizerId ?? "";
+    message.model = object.model ?? "";
+    message.maxModelTokens = object.maxModelTokens ?? 0;
+    message.sequences = object.sequences ?? 0;
+    message.maxSequences = object.maxSequences ?? 0;
+    return message;
+  },
+};
+
+function createBaseDraftOrders(): DraftOrders {
+  return { orders: [], closed: [] };
+}
+
+export const DraftOrders: MessageFns<DraftOrders> = {
+  encode(message: DraftOrders, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.orders) {
+      DraftOrder.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.closed.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.closed) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftOrders {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftOrders();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.orders.push(DraftOrder.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.closed.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.closed.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftOrders>): DraftOrders {
+    return DraftOrders.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftOrders>): DraftOrders {
+    const message = createBaseDraftOrders();
+    message.orders = object.orders?.map((e) => DraftOrder.fromPartial(e)) || [];
+    message.closed = object.closed?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseDraftOrder(): DraftOrder {
+  return { session: 0, opening: undefined, position: 0, tokens: [], aheadTokens: 0 };
+}
+
+export const DraftOrder: MessageFns<DraftOrder> = {
+  encode(message: DraftOrder, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.session !== 0) {
+      writer.uint32(8).uint32(message.session);
+    }
+    if (message.opening !== undefined) {
+      Start.encode(message.opening, writer.uint32(18).fork()).join();
+    }
+    if (message.position !== 0) {
+      writer.uint32(24).uint32(message.position);
+    }
+    if (message.tokens.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.tokens) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.aheadTokens !== 0) {
+      writer.uint32(40).uint32(message.aheadTokens);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftOrder {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftOrder();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.session = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.opening = Start.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.position = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag === 32) {
+              message.tokens.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.tokens.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.aheadTokens = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftOrder>): DraftOrder {
+    return DraftOrder.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftOrder>): DraftOrder {
+    const message = createBaseDraftOrder();
+    message.session = object.session ?? 0;
+    message.opening = (object.opening !== undefined && object.opening !== null)
+      ? Start.fromPartial(object.opening)
+      : undefined;
+    message.position = object.position ?? 0;
+    message.tokens = object.tokens?.map((e) => e) || [];
+    message.aheadTokens = object.aheadTokens ?? 0;
+    return message;
+  },
+};
+
+function createBaseDraftRuns(): DraftRuns {
+  return { runs: [], ended: [] };
+}
+
+export const DraftRuns: MessageFns<DraftRuns> = {
+  encode(message: DraftRuns, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.runs) {
+      DraftRun.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.ended.length !== 0) {
+      writer.uint32(18).fork();
+      for (const v of message.ended) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftRuns {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftRuns();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.runs.push(DraftRun.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag === 16) {
+              message.ended.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 18) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.ended.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftRuns>): DraftRuns {
+    return DraftRuns.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftRuns>): DraftRuns {
+    const message = createBaseDraftRuns();
+    message.runs = object.runs?.map((e) => DraftRun.fromPartial(e)) || [];
+    message.ended = object.ended?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBaseDraftRun(): DraftRun {
+  return { session: 0, start: 0, position: 0, tokens: [], confidences: [] };
+}
+
+export const DraftRun: MessageFns<DraftRun> = {
+  encode(message: DraftRun, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.session !== 0) {
+      writer.uint32(8).uint32(message.session);
+    }
+    if (message.start !== 0) {
+      writer.uint32(16).uint32(message.start);
+    }
+    if (message.position !== 0) {
+      writer.uint32(24).uint32(message.position);
+    }
+    if (message.tokens.length !== 0) {
+      writer.uint32(34).fork();
+      for (const v of message.tokens) {
+        writer.uint32(v);
+      }
+      writer.join();
+    }
+    if (message.confidences.length !== 0) {
+      writer.uint32(42).fork();
+      for (const v of message.confidences) {
+        writer.float(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftRun {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftRun();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.session = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.start = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.position = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag === 32) {
+              message.tokens.push(reader.uint32());
+
+              continue;
+            }
+
+            if (tag === 34) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.tokens.push(reader.uint32());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+          case 5: {
+            if (tag === 45) {
+              message.confidences.push(reader.float());
+
+              continue;
+            }
+
+            if (tag === 42) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.confidences.push(reader.float());
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftRun>): DraftRun {
+    return DraftRun.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftRun>): DraftRun {
+    const message = createBaseDraftRun();
+    message.session = object.session ?? 0;
+    message.start = object.start ?? 0;
+    message.position = object.position ?? 0;
+    message.tokens = object.tokens?.map((e) => e) || [];
+    message.confidences = object.confidences?.map((e) => e) || [];
     return message;
   },
 };
