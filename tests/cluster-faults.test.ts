@@ -118,8 +118,11 @@ describe("a stream goes on with the same tokens", () => {
 });
 
 describe("a stream fails clearly", () => {
-  test("when the only worker left would give other tokens", async () => {
-    const { client, first, second } = await pair({ fingerprint: "another" }, { resumeTimeoutMs: 100 });
+  test("when the only worker left has other weights", async () => {
+    const { client, first, second } = await pair(
+      { fingerprint: "another", weightsId: "other" },
+      { resumeTimeoutMs: 2200 },
+    );
     await expect(
       transcript(
         client,
@@ -128,7 +131,7 @@ describe("a stream fails clearly", () => {
       ),
     ).rejects.toMatchObject({
       code: "unavailable",
-      message: "no worker for free is left that would give the same tokens",
+      message: "no worker for free with the same weights and tokenizer is left",
     });
     expect(second.engine.totals.requests).toBe(0);
   });
@@ -137,7 +140,7 @@ describe("a stream fails clearly", () => {
     await addWorker(nats.url);
     const client = await addClient(nats.url, 1);
     interceptMessages((body) => Boolean(body.results?.results.some((result) => result.opening)));
-    await expect(transcript(client, ENDLESS)).rejects.toThrow("the request was lost 5 times in a row");
+    await expect(transcript(client, ENDLESS)).rejects.toThrow("the request was lost 8 times in a row");
   });
 });
 

@@ -1,5 +1,6 @@
 import { connectCluster } from "@slipstream/cluster";
 import { freshSettings, type LocalServer, NATS, startServer } from "@slipstream/cluster/local";
+import { Announcement } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { freeRequest } from "@slipstream/worker/testing";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Bus } from "../packages/cluster/src/bus/bus.ts";
@@ -31,7 +32,7 @@ describe("what crosses NATS", () => {
       },
     });
     expect(await transcript(await addClient(nats.url, 1), request)).toEqual(await direct(request));
-    expect(generate.mock.calls[0][0]).toEqual(request);
+    expect(generate.mock.calls[0][0]).toEqual({ ...request, trace: {} });
   });
 
   test("a prompt and its log-probabilities may each exceed the payload limit", async () => {
@@ -79,8 +80,8 @@ describe("what crosses NATS", () => {
     const newer = new Bus({ natsUrl: nats.url, logger: silent });
     onTestFinished(() => newer.close());
     await newer.open({ subjects: {}, connected() {} });
-    const model = { name: "next", fingerprint: "", maxModelTokens: 9, vocabularySize: 9, textHash: "" };
-    const announcement = { model, sequences: 0, leaving: false };
+    const announcement = Announcement.create({ model: { name: "next" } });
+    const { model } = announcement;
     await vi.waitFor(() => {
       newer.send(ANNOUNCEMENTS, { version: 2, announcement });
       expect(warn).toHaveBeenCalled();
@@ -166,7 +167,7 @@ describe("connecting", () => {
     const settings = await freshSettings();
     const client = await addClient(NATS.url(settings), 0);
     const { worker } = await addWorker(NATS.url(settings));
-    expect(worker.connected).toBe(false);
+    expect(worker.unready()).toBe("not connected to NATS");
     const late = await startServer(NATS, settings);
     onTestFinished(() => late.child.stop());
     await expect.poll(() => client.workerCount).toBe(1);

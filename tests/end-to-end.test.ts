@@ -47,7 +47,7 @@ async function startCluster(workers: number, ...flags: string[]) {
     ...flags,
   ]);
   const children = liveProcesses().filter(({ parent }) => parent === cluster.pid);
-  expect(children).toHaveLength(workers + 1);
+  expect(children).toHaveLength(workers + 2);
   const named = (word: string) => children.filter(({ command }) => command.includes(word)).map(({ pid }) => pid);
   const survivors = () => liveProcesses().filter(({ group }) => children.some(({ pid }) => pid === group));
   return { cluster, children, workerPids: named(" worker "), natsPid: named("nats-server")[0], survivors };

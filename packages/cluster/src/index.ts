@@ -2,4 +2,9 @@ export type { AttemptId } from "@slipstream/protocol/gen/slipstream/cluster/v1/c
 export type { BusOptions } from "./bus/bus.ts";
 export { parseNatsUrl } from "./bus/connection.ts";
 export { type ClusterClient, type ClusterOptions, connectCluster } from "./client/client.ts";
-export { type Lease, type Replies, WorkerLink } from "./worker-link.ts";
+export type { Routing } from "./client/router.ts";
+export { parseRedisUrl } from "./placement/connection.ts";
+export { PlacementPublisher } from "./placement/publisher.ts";
+export { TRIAL_TOKENS } from "./timing.ts";
+export type { Terms } from "./wire.ts";
+export { type Lease, type Replies, WorkerLink, type WorkerStatus } from "./worker-link.ts";

@@ -1,6 +1,6 @@
-/** Gateways listen here for announcements. */
+/** Gateways listen here for workers' announcements, and each other's convictions. */
 export const ANNOUNCEMENTS = "slipstream.announcements";
-/** Workers listen here, and announce themselves at once to a gateway that has just connected. */
+/** A gateway that has just connected asks here for all of that at once. */
 export const ROLL_CALL = "slipstream.roll-call";
 
 export function workerSubject(workerId: string): string {
@@ -9,4 +9,9 @@ export function workerSubject(workerId: string): string {
 
 export function gatewaySubject(gatewayId: string): string {
   return `slipstream.gateway.${gatewayId}`;
+}
+
+/** With a message's subject after it, this is where the server says that nobody was listening. */
+export function undeliveredPrefix(senderId: string): string {
+  return `slipstream.undelivered.${senderId}.`;
 }

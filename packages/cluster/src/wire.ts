@@ -19,13 +19,18 @@ import {
 
 const ENDINGS = { stop: Ending.ENDING_STOP, length: Ending.ENDING_LENGTH } as const;
 
-export function toStart(id: AttemptId, request: TokenRequest): Start {
+/** What a gateway tells a worker of an attempt, besides the request. */
+export type Terms = Pick<Start, "prefillMs" | "trial">;
+
+const NO_TERMS: Terms = { prefillMs: 0, trial: false };
+
+export function toStart(id: AttemptId, request: TokenRequest, terms: Terms = NO_TERMS): Start {
   return {
     ...request,
+    ...terms,
     id,
-    prefillMs: 0,
-    trial: false,
     requestId: request.id,
+    timeoutMs: request.deadlineMs === undefined ? undefined : request.deadlineMs - performance.now(),
     prompt: toBytes(request.prompt),
     generated: toBytes(request.generated),
     stopTokens: [...request.stopTokens],
@@ -33,10 +38,17 @@ export function toStart(id: AttemptId, request: TokenRequest): Start {
   };
 }
 
-export function fromStart({ requestId, prefillMs: _prefillMs, trial: _trial, ...start }: Start): TokenRequest {
+export function fromStart({
+  requestId,
+  timeoutMs,
+  prefillMs: _prefillMs,
+  trial: _trial,
+  ...start
+}: Start): TokenRequest {
   return {
     ...start,
     id: requestId,
+    deadlineMs: timeoutMs === undefined ? undefined : performance.now() + timeoutMs,
     prompt: fromBytes(start.prompt),
     generated: fromBytes(start.generated),
     sampling: start.sampling ?? SamplingSettings.create(),
@@ -55,15 +67,12 @@ export function toResult({ stream, attempt }: AttemptId, chunk: TokenChunk): Res
     ending: chunk.finish ? ENDINGS[chunk.finish] : Ending.ENDING_UNSPECIFIED,
     failure: undefined,
     isolated: false,
+    drafts: chunk.drafts,
   };
 }
 
 export function failedResult(id: AttemptId, { code, message, field }: SlipstreamError): Result {
   return Result.create({ ...id, ending: Ending.ENDING_FAILED, failure: { code, message, field } });
-}
-
-export function unknownResult(id: AttemptId): Result {
-  return Result.create({ ...id, ending: Ending.ENDING_UNKNOWN });
 }
 
 export function fromFailure({ code, message, field }: Failure): SlipstreamError {

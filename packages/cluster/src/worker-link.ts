@@ -1,16 +1,28 @@
 import type { ServedModel, SlipstreamError, TextFiles, TokenChunk, TokenRequest } from "@slipstream/protocol";
 import {
-  Announcement,
+  type Announcement,
   type AttemptId,
+  Ending,
   type Envelope,
-  type Result,
+  Result,
   WorkerState,
 } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "./bus/bus.ts";
 import { Outbox } from "./bus/outbox.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "./subjects.ts";
 import { HEARTBEAT_MS, LEASE_MS } from "./timing.ts";
-import { failedResult, fromStart, toResult, unknownResult } from "./wire.ts";
+import { failedResult, fromStart, type Terms, toResult } from "./wire.ts";
+
+const STATES = {
+  serving: WorkerState.WORKER_STATE_UNSPECIFIED,
+  trial: WorkerState.WORKER_STATE_TRIAL,
+  draining: WorkerState.WORKER_STATE_DRAINING,
+  gone: WorkerState.WORKER_STATE_GONE,
+} as const;
+
+export interface WorkerStatus extends Omit<Announcement, "model" | "state"> {
+  readonly state: "serving" | "trial" | "draining";
+}
 
 /** The way back to one gateway. */
 export interface Replies {
@@ -18,11 +30,14 @@ export interface Replies {
   failed(id: AttemptId, error: SlipstreamError): void;
   /** The gateway renewed an attempt that is not here. */
   unknown(id: AttemptId): void;
+  handedBack(id: AttemptId): void;
+  /** Resolves once the server has the news, since what is computed next may end the process. */
+  isolated(id: AttemptId): Promise<void>;
 }
 
 /** A worker's work for one gateway. Orders come in the order that they were given, though any may be lost. */
 export interface Lease {
-  start(id: AttemptId, request: TokenRequest): void;
+  start(id: AttemptId, request: TokenRequest, terms: Terms): void;
   cancel(id: AttemptId): void;
   /** `held` is all that the gateway still wants. */
   renew(held: readonly AttemptId[]): void;
@@ -33,8 +48,8 @@ export interface Lease {
 export interface WorkerLinkOptions extends BusOptions {
   readonly model: ServedModel;
   readonly textFiles: TextFiles;
-  /** How many are running or waiting. */
-  sequences(): number;
+  status(): WorkerStatus;
+  stuck(): boolean;
   openLease(replies: Replies): Lease;
 }
 
@@ -65,7 +80,7 @@ export class WorkerLink {
   }
 
   async open(): Promise<void> {
-    const announce = () => this.#announce(false);
+    const announce = () => this.announce();
     await this.#bus.open({
       subjects: { [workerSubject(this.id)]: (envelope) => this.#receive(envelope), [ROLL_CALL]: announce },
       connected: announce,
@@ -77,18 +92,21 @@ export class WorkerLink {
   async close(): Promise<void> {
     clearInterval(this.#heartbeat);
     for (const id of this.#gateways.keys()) this.#endLease(id);
-    this.#announce(true);
+    this.#announce({ ...this.#options.status(), state: "gone" });
     await this.#bus.close();
   }
 
-  #announce(leaving: boolean): void {
-    const { model, sequences } = this.#options;
-    const state = leaving ? WorkerState.WORKER_STATE_GONE : WorkerState.WORKER_STATE_UNSPECIFIED;
-    this.#bus.send(ANNOUNCEMENTS, { announcement: Announcement.create({ model, sequences: sequences(), state }) });
+  /** A stuck worker says nothing, so that gateways take it for dead. */
+  announce(): void {
+    if (!this.#options.stuck()) this.#announce(this.#options.status());
+  }
+
+  #announce({ state, ...status }: Omit<WorkerStatus, "state"> & { state: keyof typeof STATES }): void {
+    this.#bus.send(ANNOUNCEMENTS, { announcement: { ...status, model: this.#options.model, state: STATES[state] } });
   }
 
   #receive({ sender, orders, textRequest }: Envelope): void {
-    if (!this.connected) return;
+    if (!this.connected || this.#options.stuck()) return;
     if (textRequest) {
       const { model, textFiles } = this.#options;
       this.#bus.send(gatewaySubject(sender), { textReply: { textHash: model.textHash, files: textFiles } });
@@ -97,7 +115,7 @@ export class WorkerLink {
     const { lease, expiry } = this.#gateways.get(sender) ?? this.#openLease(sender);
     expiry.refresh();
     for (const { start, cancel, renewal } of orders.orders) {
-      if (start?.id) lease.start(start.id, fromStart(start));
+      if (start?.id) lease.start(start.id, fromStart(start), start);
       if (cancel) lease.cancel(cancel);
       if (renewal) lease.renew(renewal.held);
     }
@@ -109,7 +127,13 @@ export class WorkerLink {
     const lease = this.#options.openLease({
       chunk: (id, chunk) => results.push(toResult(id, chunk)),
       failed: (id, error) => results.push(failedResult(id, error)),
-      unknown: (id) => results.push(unknownResult(id)),
+      unknown: (id) => results.push(Result.create({ ...id, ending: Ending.ENDING_UNKNOWN })),
+      handedBack: (id) => results.push(Result.create({ ...id, ending: Ending.ENDING_HANDED_BACK })),
+      isolated: (id) => {
+        results.push(Result.create({ ...id, isolated: true }));
+        for (const gateway of this.#gateways.values()) gateway.results.flush();
+        return this.#bus.flush();
+      },
     });
     const gateway = { lease, results, expiry: setTimeout(() => this.#endLease(gatewayId), LEASE_MS) };
     this.#gateways.set(gatewayId, gateway);

@@ -79,6 +79,8 @@ export interface TokenChunk {
     /** One for each prompt token but the first, when asked for. */
     readonly promptLogprobs?: readonly TokenLogprobs[];
   };
+  /** Draft tokens that were verified since the last chunk. Absent when there were none. */
+  readonly drafts?: { readonly proposed: number; readonly accepted: number };
   /** A new fingerprint, where a stream had to go on with a worker that computes otherwise. */
   readonly movedTo?: string;
   /** On its last chunk only. */

@@ -1,32 +1,25 @@
-import type { AttemptId, Lease, Replies } from "@slipstream/cluster";
-import { SlipstreamError, type TokenRequest, type TokenService } from "@slipstream/protocol";
+import type { AttemptId, Lease, Replies, Terms } from "@slipstream/cluster";
+import type { TokenRequest } from "@slipstream/protocol";
+import type { Job, Workload } from "./workload.ts";
 
-/** One for all: making an error takes longer than the rest of a cancel. */
-const UNWANTED = new SlipstreamError("cancelled", "the gateway no longer wants this attempt");
-
-interface Running {
-  readonly attempt: number;
-  readonly controller: AbortController;
-}
-
-/** The attempts that an engine runs for one gateway. */
+/** One gateway's part of a workload: the attempts that it has started, and still wants. */
 export class LeasedWork implements Lease {
-  readonly #service: TokenService;
+  readonly #workload: Workload;
   readonly #replies: Replies;
   /** By stream. */
-  readonly #running = new Map<number, Running>();
+  readonly #jobs = new Map<number, Job>();
 
-  constructor(service: TokenService, replies: Replies) {
-    this.#service = service;
+  constructor(workload: Workload, replies: Replies) {
+    this.#workload = workload;
     this.#replies = replies;
   }
 
-  start(id: AttemptId, request: TokenRequest): void {
-    if ((this.#running.get(id.stream)?.attempt ?? 0) >= id.attempt) return;
+  start(id: AttemptId, request: TokenRequest, terms: Terms): void {
+    if ((this.#jobs.get(id.stream)?.id.attempt ?? 0) >= id.attempt) return;
     this.#stop(id.stream);
-    const controller = new AbortController();
-    this.#running.set(id.stream, { attempt: id.attempt, controller });
-    void this.#relay(id, request, controller.signal);
+    const job = { id, replies: this.#replies, ended: () => void this.#jobs.delete(id.stream) };
+    this.#jobs.set(id.stream, job);
+    this.#workload.start(job, request, terms);
   }
 
   cancel(id: AttemptId): void {
@@ -34,7 +27,7 @@ export class LeasedWork implements Lease {
   }
 
   renew(held: readonly AttemptId[]): void {
-    const unwanted = new Set(this.#running.keys());
+    const unwanted = new Set(this.#jobs.keys());
     for (const id of held) {
       if (this.#holds(id)) unwanted.delete(id.stream);
       else this.#replies.unknown(id);
@@ -43,28 +36,15 @@ export class LeasedWork implements Lease {
   }
 
   end(): void {
-    for (const stream of this.#running.keys()) this.#stop(stream);
-  }
-
-  /** Never waits for the gateway. It bounds what is unread by cancelling, and resumes later. */
-  async #relay(id: AttemptId, request: TokenRequest, signal: AbortSignal): Promise<void> {
-    try {
-      for await (const chunk of this.#service.generate(request, signal)) this.#replies.chunk(id, chunk);
-    } catch (error) {
-      if (signal.aborted) return;
-      // Anything else is a broken invariant, which stops the worker.
-      if (!(error instanceof SlipstreamError)) throw error;
-      this.#replies.failed(id, error);
-    }
-    if (this.#holds(id)) this.#running.delete(id.stream);
+    for (const stream of this.#jobs.keys()) this.#stop(stream);
   }
 
   #holds({ stream, attempt }: AttemptId): boolean {
-    return this.#running.get(stream)?.attempt === attempt;
+    return this.#jobs.get(stream)?.id.attempt === attempt;
   }
 
   #stop(stream: number): void {
-    this.#running.get(stream)?.controller.abort(UNWANTED);
-    this.#running.delete(stream);
+    const job = this.#jobs.get(stream);
+    if (job) this.#workload.stop(job);
   }
 }

@@ -1,6 +1,15 @@
 import type { Command } from "commander";
 import { Subcommand } from "../flags/environment.ts";
-import { type ApiFlags, addApiFlags, type NatsFlags, natsFlag } from "../flags/network.ts";
+import {
+  type ApiFlags,
+  addApiFlags,
+  type NatsFlags,
+  natsFlag,
+  type RedisFlags,
+  type RoutingFlags,
+  redisFlag,
+  routingFlag,
+} from "../flags/network.ts";
 import { examples } from "../output.ts";
 import { checkApiFlags } from "../serving/listen.ts";
 
@@ -8,19 +17,25 @@ export function gatewayCommand(): Command {
   return addApiFlags(new Subcommand("gateway"))
     .description("take requests for a cluster, and send them to its workers over NATS")
     .addOption(natsFlag())
+    .addOption(redisFlag())
+    .addOption(routingFlag())
     .addHelpText("after", examples("gateway", 'gateway --nats nats://broker:4222 --host 0.0.0.0 --api-key "$KEY"'))
     .action(gateway);
 }
 
-async function gateway(flags: ApiFlags & NatsFlags): Promise<void> {
+async function gateway(flags: ApiFlags & NatsFlags & RedisFlags & RoutingFlags): Promise<void> {
   await checkApiFlags(flags);
   const { connectCluster } = await import("@slipstream/cluster");
   const { createLogger } = await import("../logger.ts");
   const { serveApi } = await import("../serving/serve-api.ts");
   const logger = createLogger(flags.logLevel);
-  const service = await connectCluster({ natsUrl: flags.nats, logger });
+  const { nats: natsUrl, redis: redisUrl, routing } = flags;
+  const service = await connectCluster({ natsUrl, redisUrl, routing, logger });
   try {
-    await serveApi({ service, flags, logger });
+    const onListening = () => {
+      if (!redisUrl && routing === "cache") logger.info({}, "without --redis, requests go by load and not by cache");
+    };
+    await serveApi({ service, flags, logger, onListening });
   } finally {
     await service.close();
   }

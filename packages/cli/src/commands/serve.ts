@@ -30,7 +30,8 @@ async function serve(model: string, flags: ApiFlags & EngineFlags): Promise<void
     const { serveApi } = await import("../serving/serve-api.ts");
     const logger = createLogger(flags.logLevel);
     const onListening = () => report(logger);
-    await serveApi({ service: engine, model: engine.models()[0], fault: engine.fault, flags, logger, onListening });
+    const health = { fault: engine.fault, live: () => engine.stuck() };
+    await serveApi({ service: engine, model: engine.models()[0], ...health, flags, logger, onListening });
   } finally {
     engine.close();
   }

@@ -1,13 +1,23 @@
 import type { Command } from "commander";
 import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
-import { addRoleFlags, type NatsFlags, natsFlag, type RoleFlags } from "../flags/network.ts";
+import {
+  addRoleFlags,
+  type DrainFlags,
+  drainTimeoutFlag,
+  type NatsFlags,
+  natsFlag,
+  type RedisFlags,
+  type RoleFlags,
+  redisFlag,
+} from "../flags/network.ts";
 import { examples } from "../output.ts";
 
-export type WorkerFlags = RoleFlags & NatsFlags & EngineFlags;
+export type WorkerFlags = RoleFlags & NatsFlags & RedisFlags & DrainFlags & EngineFlags;
 
 export function workerCommand(): Command {
-  return addEngineFlags(addRoleFlags(new Subcommand("worker"), "for /healthz and /readyz").addOption(natsFlag()))
+  const command = addRoleFlags(new Subcommand("worker"), "for /healthz and /readyz");
+  return addEngineFlags(command.addOption(natsFlag()).addOption(redisFlag()).addOption(drainTimeoutFlag()))
     .description("run a model on one device, for a cluster's gateways")
     .argument("<model>", MODEL_ARGUMENT)
     .addHelpText(

@@ -1,9 +1,12 @@
+import type { Routing } from "@slipstream/cluster";
 import { type Command, Option } from "commander";
-import { nonEmpty, port } from "./parsers.ts";
+import { decimal, nonEmpty, port } from "./parsers.ts";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_GRPC_PORT = 50_051;
 const DEFAULT_PORT = 8000;
+/** Kubernetes kills a process 30 s after SIGTERM. */
+const DEFAULT_DRAIN_SECONDS = 25;
 
 /** What every long-running role takes. */
 export interface RoleFlags {
@@ -22,6 +25,19 @@ export interface ApiFlags extends RoleFlags {
 
 export interface NatsFlags {
   readonly nats: string;
+}
+
+export interface RedisFlags {
+  readonly redis?: string;
+}
+
+export interface RoutingFlags {
+  readonly routing: Routing;
+}
+
+export interface DrainFlags {
+  /** In seconds. */
+  readonly drainTimeout: number;
 }
 
 export function addRoleFlags(command: Command, portPurpose: string): Command {
@@ -47,7 +63,22 @@ export function addApiFlags(command: Command): Command {
 }
 
 export function natsFlag(): Option {
-  return new Option("--nats <url>", "the NATS server, as nats://[USER:PASSWORD@]HOST[:PORT]").default(
+  return new Option("--nats <url>", "the NATS server, as nats://[USER:PASSWORD@]HOST[:PORT], or tls://").default(
     `nats://${DEFAULT_HOST}:4222`,
   );
+}
+
+export function redisFlag(): Option {
+  const description = "Redis, for placement by cache, as redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss://";
+  return new Option("--redis <url>", description).argParser(nonEmpty);
+}
+
+export function routingFlag(): Option {
+  return new Option("--routing <policy>", "how a worker is chosen").choices(["cache", "round-robin"]).default("cache");
+}
+
+export function drainTimeoutFlag(): Option {
+  return new Option("--drain-timeout <seconds>", "how long open streams may go on after SIGTERM")
+    .argParser(decimal(0, 86_400))
+    .default(DEFAULT_DRAIN_SECONDS);
 }

@@ -1,6 +1,6 @@
 import { type Gateway, startGateway } from "@slipstream/gateway";
 import { hasChatTemplate } from "@slipstream/model";
-import type { ServedModel, SlipstreamError, TokenService } from "@slipstream/protocol";
+import type { Probes, ServedModel, SlipstreamError, TokenService } from "@slipstream/protocol";
 import { type ApiFlags, DEFAULT_GRPC_PORT, DEFAULT_HOST } from "../flags/network.ts";
 import type { Logger } from "../logger.ts";
 import { print } from "../output.ts";
@@ -16,13 +16,15 @@ export interface ApiOptions {
   /** The model to show a request for, where the command has one. */
   readonly model?: ServedModel;
   readonly fault?: Promise<SlipstreamError>;
+  readonly live?: Probes["live"];
   onListening?(): void;
 }
 
 /** Serves HTTP and gRPC until the process is told to stop, and then finishes the requests that are open. */
-export async function serveApi({ service, flags, logger, model, fault, onListening }: ApiOptions): Promise<void> {
+export async function serveApi(options: ApiOptions): Promise<void> {
+  const { service, flags, logger, model, fault, live, onListening } = options;
   const { host, port, grpcPort, apiKey: apiKeys } = flags;
-  const gateway = await startGateway({ service, host, port, grpcPort, apiKeys, logger });
+  const gateway = await startGateway({ service, host, port, grpcPort, apiKeys, logger, live });
   try {
     const lines = [
       model ? `Serving ${model.name}` : "Serving the cluster's models",

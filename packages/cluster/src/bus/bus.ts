@@ -4,6 +4,7 @@ import { headers, type Msg, type NatsConnection } from "@nats-io/transport-node"
 import { SlipstreamError } from "@slipstream/protocol";
 import { Envelope } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import type { Logger } from "../logger.ts";
+import { undeliveredPrefix } from "../subjects.ts";
 import { dial, type NatsServer, parseNatsUrl, RETRY_MS } from "./connection.ts";
 import { Assembler, formatLabel, parseLabel, splitBytes } from "./parts.ts";
 
@@ -11,7 +12,7 @@ export const WIRE_VERSION = 1;
 const PART_HEADER = "Slipstream-Part";
 /** Headers count towards the server's payload limit. */
 const HEADER_ROOM_BYTES = 128;
-const CLOSE_TIMEOUT_MS = 1000;
+const FLUSH_TIMEOUT_MS = 1000;
 
 export type Body = Partial<Omit<Envelope, "version" | "sender">>;
 
@@ -24,6 +25,8 @@ export interface BusListeners {
   readonly subjects: Readonly<Record<string, (envelope: Envelope) => void>>;
   /** Each time that the link comes up, with the subscriptions in place. */
   connected(): void;
+  /** The server had no subscriber for a message that was sent to this subject. */
+  undelivered?(subject: string): void;
 }
 
 /** Envelopes of any size over NATS. Each arrives at most once, and those of one sender arrive in order. */
@@ -35,6 +38,8 @@ export class Bus {
   readonly #closing = new AbortController();
   /** Only while the link is up. */
   #connection: NatsConnection | undefined;
+  /** Set if anyone wants to know of undelivered messages. */
+  #returnPrefix: string | undefined;
   #splitMessages = 0;
   #warnedOfForeignMessage = false;
 
@@ -60,7 +65,7 @@ export class Bus {
     if (!connection?.info) return;
     const bytes = Envelope.encode({ version: WIRE_VERSION, sender: this.id, ...body } as Envelope).finish();
     if (bytes.length <= connection.info.max_payload) {
-      connection.publish(subject, bytes);
+      connection.publish(subject, bytes, this.#returnPrefix ? { reply: this.#returnPrefix + subject } : undefined);
       return;
     }
     const pieces = splitBytes(bytes, connection.info.max_payload - HEADER_ROOM_BYTES);
@@ -73,12 +78,16 @@ export class Bus {
   }
 
   /** Waits briefly for what was sent to reach the server. */
-  async close(): Promise<void> {
-    const connection = this.#connection;
-    this.#connection = undefined;
+  async flush(): Promise<void> {
     // A failed flush means that the link is down, and peers cope with that as with any lost message.
-    const flushed = connection?.flush().catch(() => {});
-    await Promise.race([flushed, sleep(CLOSE_TIMEOUT_MS, undefined, { ref: false })]);
+    const flushed = this.#connection?.flush().catch(() => {});
+    await Promise.race([flushed, sleep(FLUSH_TIMEOUT_MS, undefined, { ref: false })]);
+  }
+
+  async close(): Promise<void> {
+    const flushed = this.flush();
+    this.#connection = undefined;
+    await flushed;
     this.#closing.abort();
   }
 
@@ -99,7 +108,18 @@ export class Bus {
     signal.addEventListener("abort", () => void connection.close());
     for (const [subject, listener] of Object.entries(listeners.subjects))
       this.#subscribe(connection, subject, listener);
+    if (listeners.undelivered) this.#subscribeToReturns(connection, listeners.undelivered);
     await this.#followStatus(connection, listeners);
+  }
+
+  /** A message with a reply subject and no subscriber gets "no responders" from the server. Nothing else replies. */
+  #subscribeToReturns(connection: NatsConnection, listener: (subject: string) => void): void {
+    const prefix = undeliveredPrefix(this.id);
+    const callback = (error: Error | null, message: Msg) => {
+      if (!error) queueMicrotask(() => listener(message.subject.slice(prefix.length)));
+    };
+    connection.subscribe(`${prefix}>`, { callback });
+    this.#returnPrefix = prefix;
   }
 
   async #followStatus(connection: NatsConnection, listeners: BusListeners): Promise<void> {

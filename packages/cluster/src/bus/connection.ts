@@ -1,12 +1,22 @@
-import { AuthorizationError, type ConnectionOptions, connect, type NatsConnection } from "@nats-io/transport-node";
+import {
+  AuthorizationError,
+  type ConnectionOptions,
+  connect,
+  credsAuthenticator,
+  type NatsConnection,
+} from "@nats-io/transport-node";
 import { SlipstreamError } from "@slipstream/protocol";
+import { type BrokerKind, parseBrokerUrl } from "../broker-url.ts";
 
 export const RETRY_MS = 250;
+
+const NATS_URL: BrokerKind = { flag: "--nats", plainScheme: "nats", tlsScheme: "tls", path: /^\/?$/, files: ["creds"] };
 
 /** The client's defaults give up after ten tries, and take minutes to notice a dead link. */
 const PERSISTENCE: ConnectionOptions = {
   maxReconnectAttempts: -1,
   reconnectTimeWait: RETRY_MS,
+  reconnectJitterTLS: RETRY_MS,
   ignoreAuthErrorAbort: true,
   pingInterval: 3000,
   maxPingOut: 3,
@@ -19,19 +29,14 @@ export interface NatsServer {
   readonly options: ConnectionOptions;
 }
 
-/** The client reads no credentials from a URL, so they are taken out here. No message repeats the URL. */
+/** The client reads no credentials from a URL, so they are taken out here. */
 export function parseNatsUrl(text: string): NatsServer {
-  try {
-    const url = new URL(text.includes("://") ? text : `nats://${text}`);
-    if (!["nats:", "tls:"].includes(url.protocol) || url.hostname === "") throw new TypeError("not a NATS URL");
-    const user = decodeURIComponent(url.username);
-    const pass = decodeURIComponent(url.password);
-    const credentials = pass ? { user, pass } : { token: user || undefined };
-    const tls = url.protocol === "tls:" ? {} : undefined;
-    return { address: url.host, options: { ...PERSISTENCE, ...credentials, servers: url.host, tls } };
-  } catch {
-    throw new SlipstreamError("invalid_argument", "--nats must look like nats://[USER:PASSWORD@]HOST[:PORT]");
-  }
+  const { address, hostname, user, password, tls, files } = parseBrokerUrl(text, NATS_URL);
+  const credentials = password ? { user, pass: password } : { token: user };
+  const authenticator = files.creds === undefined ? undefined : credsAuthenticator(Buffer.from(files.creds));
+  // Without `host`, the certificate of a server that is named by its IP address is checked against "localhost".
+  const secure = tls && { ...tls, host: hostname };
+  return { address, options: { ...PERSISTENCE, ...credentials, authenticator, servers: address, tls: secure } };
 }
 
 /** One try. Once connected, the client reconnects by itself for ever. */

@@ -1,35 +1,50 @@
-import type { FinishReason, SlipstreamError, TokenChunk, TokenLogprobs } from "@slipstream/protocol";
-import { type AttemptId, Ending, type Result } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import type { FinishReason, ResumeCause, SlipstreamError, TokenChunk, TokenLogprobs } from "@slipstream/protocol";
+import {
+  type AttemptId,
+  type DraftCounts,
+  Ending,
+  type Result,
+} from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { fromFailure, fromOpening, fromScores } from "../wire.ts";
 
 /** With this much unread, the attempt is given up. That frees its blocks, and the stream resumes once it is read. */
-export const MAX_UNREAD_TOKENS = 1024;
+export const MAX_UNREAD_TOKENS = 256;
 
 export type Outcome =
-  | { readonly kind: "finished" | "stalled" | "cancelled" | "lost" }
-  | { readonly kind: "failed"; readonly error: SlipstreamError };
+  { readonly kind: "finished" | ResumeCause } | { readonly kind: "failed"; readonly error: SlipstreamError };
 
 interface Unread extends TokenChunk {
   tokens: number[];
   logprobs: TokenLogprobs[] | undefined;
+  drafts: TokenChunk["drafts"];
   finish: FinishReason | undefined;
+}
+
+/** Each is called once. */
+export interface AttemptHooks {
+  /** At its first chunk, or at its end if that comes first. */
+  prefilled(): void;
+  /** Told whether the worker may still be computing. */
+  ended(outcome: Outcome, cancel: boolean): void;
 }
 
 /** The gateway's side of one try at a stream: it checks positions, and holds what has not been read yet. */
 export class Attempt {
   readonly id: AttemptId;
-  readonly #release: (cancel: boolean) => void;
-  #nextPosition: number;
+  receivedTokens = 0;
+  /** Whether the worker has said that it runs this attempt alone. */
+  isolated = false;
+  readonly #hooks: AttemptHooks;
+  readonly #firstPosition: number;
   #opened = false;
   #unread: Unread | undefined;
   #outcome: Outcome | undefined;
   #wake: (() => void) | undefined;
 
-  /** `release` is called once, at the end, and told whether the worker may still be computing. */
-  constructor(id: AttemptId, position: number, release: (cancel: boolean) => void) {
+  constructor(id: AttemptId, position: number, hooks: AttemptHooks) {
     this.id = id;
-    this.#nextPosition = position;
-    this.#release = release;
+    this.#firstPosition = position;
+    this.#hooks = hooks;
   }
 
   /** Set once nothing more will arrive. What arrived before can still be taken. */
@@ -42,7 +57,11 @@ export class Attempt {
       this.#end({ kind: "failed", error: fromFailure(result.failure) }, false);
     } else if (result.ending === Ending.ENDING_UNKNOWN) {
       this.#end({ kind: "lost" }, false);
-    } else if (result.position !== this.#nextPosition || (!this.#opened && !result.opening)) {
+    } else if (result.ending === Ending.ENDING_HANDED_BACK) {
+      this.#end({ kind: "handover" }, false);
+    } else if (result.isolated) {
+      this.isolated = true;
+    } else if (result.position !== this.#firstPosition + this.receivedTokens || (!this.#opened && !result.opening)) {
       this.abandon({ kind: "lost" });
     } else {
       const unread = this.#append(result);
@@ -71,24 +90,31 @@ export class Attempt {
     });
   }
 
-  #append({ position, tokens, opening, ending, logprobs: scores }: Result): Unread {
+  #append({ position, tokens, opening, ending, drafts, logprobs: scores }: Result): Unread {
     const logprobs = scores && fromScores(scores);
     if (this.#unread) {
       this.#unread.tokens.push(...tokens);
       if (logprobs) this.#unread.logprobs = this.#unread.logprobs?.concat(logprobs) ?? logprobs;
+      if (drafts) this.#unread.drafts = addDrafts(drafts, this.#unread.drafts);
     } else {
-      this.#unread = { position, tokens, logprobs, start: opening && fromOpening(opening), finish: undefined };
+      this.#unread = { position, tokens, logprobs, drafts, start: opening && fromOpening(opening), finish: undefined };
     }
     if (ending !== Ending.ENDING_UNSPECIFIED) this.#unread.finish = ending === Ending.ENDING_STOP ? "stop" : "length";
+    if (!this.#opened) this.#hooks.prefilled();
     this.#opened = true;
-    this.#nextPosition += tokens.length;
+    this.receivedTokens += tokens.length;
     return this.#unread;
   }
 
   #end(outcome: Outcome, cancel: boolean): void {
     if (this.#outcome) return;
     this.#outcome = outcome;
-    this.#release(cancel);
+    if (!this.#opened) this.#hooks.prefilled();
+    this.#hooks.ended(outcome, cancel);
     this.#wake?.();
   }
+}
+
+function addDrafts(left: DraftCounts, right: DraftCounts = { proposed: 0, accepted: 0 }): DraftCounts {
+  return { proposed: left.proposed + right.proposed, accepted: left.accepted + right.accepted };
 }

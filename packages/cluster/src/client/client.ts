@@ -1,24 +1,39 @@
 import {
+  type OnAttempt,
   type ServedModel,
   SlipstreamError,
   type TokenChunk,
   type TokenRequest,
   type TokenService,
 } from "@slipstream/protocol";
-import { type Envelope, type ModelCard, WorkerState } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import {
+  type Announcement,
+  type Envelope,
+  type ModelCard,
+  WorkerState,
+} from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "../bus/bus.ts";
 import type { Logger } from "../logger.ts";
+import { Locator } from "../placement/locator.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "../subjects.ts";
 import { HEARTBEAT_MS } from "../timing.ts";
+import { BrokerHealth } from "./broker-health.ts";
+import { Convictions } from "./convictions.ts";
 import { RemoteWorker } from "./remote-worker.ts";
 import { Roster } from "./roster.ts";
-import { Route } from "./route.ts";
+import { Route, type RouteContext } from "./route.ts";
+import { Router, type Routing } from "./router.ts";
 import { streamTokens } from "./stream.ts";
 import { TextDownloads } from "./text-downloads.ts";
 
-const RESUME_TIMEOUT_MS = 10_000;
+const RESUME_TIMEOUT_MS = 30_000;
+/** Convictions are repeated this often, since any message may be lost. */
+const RETELL_BEATS = 25;
 
 export interface ClusterOptions extends BusOptions {
+  /** Without it, requests go by load and by this gateway's own prompts in flight. */
+  readonly redisUrl?: string;
+  readonly routing?: Routing;
   /** How long an interrupted stream waits for a worker before it fails. */
   readonly resumeTimeoutMs?: number;
 }
@@ -27,16 +42,25 @@ export interface ClusterOptions extends BusOptions {
 export class ClusterClient implements TokenService {
   readonly #bus: Bus;
   readonly #logger: Logger;
-  readonly #resumeTimeoutMs: number;
+  readonly #locator: Locator;
+  readonly #router: Router;
+  readonly #routeContext: RouteContext;
   readonly #roster = new Roster();
   readonly #texts = new TextDownloads(this.#roster);
+  readonly #broker = new BrokerHealth();
+  readonly #convictions = new Convictions((convictions) => this.#bus.send(ANNOUNCEMENTS, { convictions }));
+  readonly #closing = new AbortController();
   #heartbeat: NodeJS.Timeout | undefined;
+  #beats = 0;
   #lastStream = 0;
 
   constructor(options: ClusterOptions) {
+    const { redisUrl, logger, routing = "cache", resumeTimeoutMs = RESUME_TIMEOUT_MS } = options;
     this.#bus = new Bus(options);
-    this.#logger = options.logger;
-    this.#resumeTimeoutMs = options.resumeTimeoutMs ?? RESUME_TIMEOUT_MS;
+    this.#logger = logger;
+    this.#locator = new Locator(redisUrl, logger);
+    this.#router = new Router(routing, this.#locator);
+    this.#routeContext = { roster: this.#roster, convictions: this.#convictions, resumeTimeoutMs };
   }
 
   get workerCount(): number {
@@ -44,77 +68,116 @@ export class ClusterClient implements TokenService {
   }
 
   async open(): Promise<void> {
+    await this.#locator.open();
     await this.#bus.open({
       subjects: {
-        [ANNOUNCEMENTS]: (envelope) => this.#hearAnnouncement(envelope),
-        [gatewaySubject(this.#bus.id)]: ({ sender, results, textReply }) => {
-          if (results) this.#roster.worker(sender)?.receive(results.results);
-          if (textReply) this.#texts.receive(textReply);
+        [ANNOUNCEMENTS]: ({ sender, announcement, convictions }) => {
+          if (announcement?.model) this.#hearAnnouncement(sender, announcement.model, announcement);
+          if (convictions) this.#convictions.learn(convictions);
         },
+        [ROLL_CALL]: () => this.#convictions.tell(),
+        [gatewaySubject(this.#bus.id)]: (envelope) => this.#receive(envelope),
       },
-      connected: () => this.#bus.send(ROLL_CALL, {}),
+      connected: () => {
+        this.#broker.connected();
+        this.#bus.send(ROLL_CALL, {});
+      },
+      undelivered: (subject) => this.#hearBounce(subject),
     });
     this.#heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS);
   }
 
   models(): ServedModel[] {
-    return this.#roster.listings().map(({ card, workers }) => ({
+    return this.#roster.listings().map(({ card, ready }) => ({
       ...card,
-      ready: workers.length > 0,
+      ready,
       textFiles: (signal) => this.#texts.fetch(card.textHash, signal),
     }));
   }
 
-  generate(request: TokenRequest, signal: AbortSignal): AsyncIterable<TokenChunk> {
+  generate(request: TokenRequest, signal: AbortSignal, onAttempt?: OnAttempt): AsyncIterable<TokenChunk> {
     this.#lastStream = (this.#lastStream + 1) >>> 0;
-    return streamTokens(this.#lastStream, request, new Route(request, this.#roster, this.#resumeTimeoutMs), signal);
+    const route = new Route(request, this.#routeContext);
+    const closing = this.#closing.signal;
+    return streamTokens({ number: this.#lastStream, request, route, router: this.#router, signal, closing, onAttempt });
   }
 
   /** Open streams fail, and their work stops. */
   async close(): Promise<void> {
     clearInterval(this.#heartbeat);
     const error = new SlipstreamError("cancelled", "the gateway is shutting down");
+    this.#closing.abort(error);
     for (const worker of this.#roster.workers()) {
       this.#roster.remove(worker);
       worker.abandonAll({ kind: "failed", error });
     }
+    this.#locator.close();
     await this.#bus.close();
   }
 
-  #hearAnnouncement({ sender, announcement }: Envelope): void {
-    if (!announcement?.model || !this.#bus.connected) return;
+  #receive({ sender, results, textReply }: Envelope): void {
+    if (sender === this.#bus.id) this.#broker.echoed();
+    if (results) this.#roster.worker(sender)?.receive(results.results);
+    if (textReply) this.#texts.receive(textReply);
+  }
+
+  #hearAnnouncement(sender: string, model: ModelCard, announcement: Announcement): void {
+    if (!this.#bus.connected) return;
     const known = this.#roster.worker(sender);
-    if (announcement.state !== WorkerState.WORKER_STATE_GONE)
-      (known ?? this.#admit(sender, announcement.model)).announced(announcement.sequences);
-    else if (known) this.#drop(known, "left");
-  }
-
-  #admit(id: string, model: ModelCard): RemoteWorker {
-    const subject = workerSubject(id);
-    const worker = new RemoteWorker(id, model, (body) => this.#bus.send(subject, body));
-    this.#roster.add(worker);
-    const fields = { worker: id, model: model.name, fingerprint: model.fingerprint };
-    if (this.#roster.listing(model.name)?.workers.includes(worker)) this.#logger.info(fields, "a worker joined");
-    else this.#logger.warn(fields, "a worker gets no requests while older ones serve its name with another tokenizer");
-    return worker;
-  }
-
-  #beat(): void {
-    for (const worker of this.#roster.workers()) {
-      if (!worker.beat()) this.#drop(worker, "fell silent");
+    if (announcement.state === WorkerState.WORKER_STATE_GONE) {
+      if (known) this.#drop(known, "handover", "left");
+    } else if (known) {
+      const wasDraining = known.state === "draining";
+      known.announced(announcement);
+      if (known.state !== "draining") return;
+      if (!wasDraining) this.#roster.update(known);
+      known.handOver();
+    } else {
+      this.#admit(sender, model, announcement);
     }
   }
 
-  #drop(worker: RemoteWorker, how: "left" | "fell silent"): void {
+  #admit(id: string, model: ModelCard, announcement: Announcement): void {
+    const subject = workerSubject(id);
+    this.#roster.update(new RemoteWorker(id, model, announcement, (body) => this.#bus.send(subject, body)));
+    const fields = { worker: id, model: model.name, fingerprint: model.fingerprint };
+    if (this.#roster.listing(model.name)?.card.textHash === model.textHash)
+      this.#logger.info(fields, "a worker joined");
+    else this.#logger.warn(fields, "a worker gets no requests while older ones serve its name with another tokenizer");
+  }
+
+  /** The server knows at once when a process dies. After an outage, though, a worker may only be slow to return. */
+  #hearBounce(subject: string): void {
+    const worker = this.#roster.workers().find(({ id }) => workerSubject(id) === subject);
+    if (worker && this.#broker.steady) this.#drop(worker, "crash", "is gone");
+  }
+
+  #beat(): void {
+    this.#broker.beat();
+    this.#bus.send(gatewaySubject(this.#bus.id), {});
+    for (const worker of this.#roster.workers()) {
+      if (!worker.beat()) this.#drop(worker, this.#broker.steady ? "crash" : "outage", "fell silent");
+    }
+    this.#roster.poolRates();
+    if (++this.#beats % RETELL_BEATS === 0) this.#convictions.tell();
+  }
+
+  #drop(worker: RemoteWorker, kind: "crash" | "outage" | "handover", how: string): void {
     this.#roster.remove(worker);
-    worker.abandonAll({ kind: "lost" });
-    this.#logger[how === "left" ? "info" : "warn"]({ worker: worker.id, model: worker.model.name }, `a worker ${how}`);
+    worker.abandonAll({ kind });
+    const fields = { worker: worker.id, model: worker.model.name };
+    this.#logger[kind === "handover" ? "info" : "warn"](fields, `a worker ${how}`);
   }
 }
 
-/** Resolves after one try at NATS. Workers and the server itself may come later. */
+/** Resolves after one try at NATS and at Redis. Workers and the servers themselves may come later. */
 export async function connectCluster(options: ClusterOptions): Promise<ClusterClient> {
   const client = new ClusterClient(options);
-  await client.open();
+  try {
+    await client.open();
+  } catch (error) {
+    await client.close();
+    throw error;
+  }
   return client;
 }

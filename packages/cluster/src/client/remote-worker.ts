@@ -1,54 +1,138 @@
-import type { TokenRequest } from "@slipstream/protocol";
-import type { AttemptId, ModelCard, Order, Result } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import type { CostRates, ErrorCode, ResumeCause, TokenRequest } from "@slipstream/protocol";
+import {
+  type Announcement,
+  type AttemptId,
+  type ModelCard,
+  type Order,
+  type Result,
+  WorkerState,
+} from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import { endSpan, SpanKind, startSpan } from "@slipstream/protocol/tracing";
 import type { Body } from "../bus/bus.ts";
 import { Outbox } from "../bus/outbox.ts";
-import { MAX_SILENT_BEATS } from "../timing.ts";
+import { HEARTBEAT_MS, MAX_SILENT_BEATS, TRIAL_TOKENS } from "../timing.ts";
 import { toStart } from "../wire.ts";
 import { Attempt, type Outcome } from "./attempt.ts";
+import { GUESSED_RATES, prefillMs, type Standing } from "./cost.ts";
 
 const NO_ORDER: Order = { start: undefined, cancel: undefined, renewal: undefined };
+/** What was written to a cache counts as recent with this half-life. */
+const TURNOVER_HALF_LIFE_MS = 300_000;
+const TURNOVER_DECAY = 0.5 ** (HEARTBEAT_MS / TURNOVER_HALF_LIFE_MS);
 
-/** A worker as one gateway sees it: what it serves, how busy it is, and this gateway's attempts there. */
-export class RemoteWorker {
+export interface Assignment {
+  readonly id: AttemptId;
+  readonly request: TokenRequest;
+  readonly cachedTokens: number;
+  readonly trial: boolean;
+  readonly resumes: ResumeCause | undefined;
+  /** Called once, when the prompt is computed or the attempt has ended. */
+  prefilled(): void;
+  /** Whether another worker would go on with the same tokens. */
+  canMove(): boolean;
+}
+
+/**
+ * A worker as one gateway sees it: what it serves, how busy it is, and this gateway's attempts there. Other gateways'
+ * share of the load is as old as the last announcement. This one's is exact, so that a burst spreads out.
+ */
+export class RemoteWorker implements Standing {
   readonly id: string;
   readonly model: ModelCard;
+  /** Equal for workers that should be equally fast. */
+  readonly kind: string;
+  /** As it measured them. */
+  ownRates: CostRates | undefined;
+  /** Those of its kind. */
+  rates = GUESSED_RATES;
+  /** The part of `queuedMs` that this gateway's resumed streams make. */
+  resumingMs = 0;
+  /** When it last got an attempt from this gateway. */
+  startedAtMs = 0;
+  readonly #cacheTokens: number;
   readonly #send: (body: Body) => void;
   readonly #orders = new Outbox<Order>((orders) => this.#send({ orders: { orders } }));
   /** By stream. */
-  readonly #attempts = new Map<number, Attempt>();
-  #othersSequences = 0;
+  readonly #attempts = new Map<number, { readonly attempt: Attempt; canMove(): boolean }>();
+  #state: WorkerState = WorkerState.WORKER_STATE_UNSPECIFIED;
+  #trial: Attempt | undefined;
+  #others = { sequences: 0, queuedMs: 0 };
+  #ownQueuedMs = 0;
+  #writtenTokens = 0;
   #silentBeats = 0;
 
-  constructor(id: string, model: ModelCard, send: (body: Body) => void) {
+  constructor(id: string, model: ModelCard, first: Announcement, send: (body: Body) => void) {
     this.id = id;
     this.model = model;
+    this.kind = `${model.fingerprint} ${first.hardware}`;
+    this.#cacheTokens = Math.max(1, first.cacheTokens);
     this.#send = send;
+    this.announced(first);
   }
 
-  /** Other gateways' share is as old as the last announcement. Ours is exact, so that a burst spreads out. */
-  get load(): number {
-    return this.#othersSequences + this.#attempts.size;
+  get state(): "serving" | "trial" | "draining" {
+    if (this.#state === WorkerState.WORKER_STATE_DRAINING) return "draining";
+    const ownTrial = this.#trial !== undefined && this.#trial.receivedTokens < TRIAL_TOKENS;
+    return ownTrial || this.#state === WorkerState.WORKER_STATE_TRIAL ? "trial" : "serving";
   }
 
-  announced(sequences: number): void {
+  get sequences(): number {
+    return this.#others.sequences + this.#attempts.size;
+  }
+
+  get queuedMs(): number {
+    return this.#others.queuedMs + this.#ownQueuedMs;
+  }
+
+  get turnover(): number {
+    return Math.min(1, this.#writtenTokens / this.#cacheTokens);
+  }
+
+  announced({ state, rates, sequences, prefillMs }: Announcement): void {
     this.#silentBeats = 0;
-    this.#othersSequences = Math.max(0, sequences - this.#attempts.size);
+    this.#state = state;
+    this.ownRates = rates;
+    this.#others = {
+      sequences: Math.max(0, sequences - this.#attempts.size),
+      queuedMs: Math.max(0, prefillMs - this.#ownQueuedMs),
+    };
   }
 
-  start(id: AttemptId, request: TokenRequest): Attempt {
-    const attempt = new Attempt(id, request.generated.length, (cancel) => {
-      this.#attempts.delete(id.stream);
-      if (cancel) this.#orders.push({ ...NO_ORDER, cancel: id });
+  start({ id, request, cachedTokens, trial, resumes, prefilled, canMove }: Assignment): Attempt {
+    const inputTokens = request.prompt.length + request.generated.length;
+    // In steps that floats hold exactly, so that the sums return to zero.
+    const expectedMs = Math.fround(Math.round(prefillMs(this.rates, inputTokens, cachedTokens) * 64) / 64);
+    const queue = (ms: number) => {
+      this.#ownQueuedMs += ms;
+      if (request.resumed) this.resumingMs += ms;
+    };
+    const attributes = { "messaging.system": "nats", "slipstream.worker": this.id, "slipstream.resumes": resumes };
+    const { span, trace } = startSpan("send attempt", request.trace, { kind: SpanKind.PRODUCER, attributes });
+    const attempt = new Attempt(id, request.generated.length, {
+      prefilled: () => {
+        queue(-expectedMs);
+        prefilled();
+      },
+      ended: (outcome, cancel) => {
+        endSpan(span, failureOf(outcome));
+        this.#attempts.delete(id.stream);
+        if (this.#trial === attempt) this.#trial = undefined;
+        if (cancel) this.#orders.push({ ...NO_ORDER, cancel: id });
+      },
     });
-    this.#attempts.set(id.stream, attempt);
-    this.#orders.push({ ...NO_ORDER, start: toStart(id, request) });
+    queue(expectedMs);
+    if (trial) this.#trial = attempt;
+    this.#writtenTokens += inputTokens - cachedTokens;
+    this.startedAtMs = performance.now();
+    this.#attempts.set(id.stream, { attempt, canMove });
+    this.#orders.push({ ...NO_ORDER, start: toStart(id, { ...request, trace }, { prefillMs: expectedMs, trial }) });
     return attempt;
   }
 
   receive(results: readonly Result[]): void {
     this.#silentBeats = 0;
     for (const result of results) {
-      const attempt = this.#attempts.get(result.stream);
+      const attempt = this.#attempts.get(result.stream)?.attempt;
       if (attempt?.id.attempt === result.attempt) attempt.receive(result);
     }
   }
@@ -59,14 +143,27 @@ export class RemoteWorker {
 
   /** Renews the leases, and says whether the worker still counts as alive. */
   beat(): boolean {
-    const held = Array.from(this.#attempts.values(), (attempt) => attempt.id);
+    const held = Array.from(this.#attempts.values(), ({ attempt }) => attempt.id);
     if (held.length > 0) this.#orders.push({ ...NO_ORDER, renewal: { held } });
+    this.#writtenTokens *= TURNOVER_DECAY;
     return ++this.#silentBeats <= MAX_SILENT_BEATS;
+  }
+
+  /** Takes away the attempts that can go on elsewhere with the same tokens. */
+  handOver(): void {
+    for (const { attempt, canMove } of this.#attempts.values()) {
+      if (canMove()) attempt.abandon({ kind: "handover" });
+    }
   }
 
   /** The cancels are sent even to a silent worker: if it was only frozen, they are waiting when it wakes. */
   abandonAll(outcome: Outcome): void {
-    for (const attempt of this.#attempts.values()) attempt.abandon(outcome);
+    for (const { attempt } of this.#attempts.values()) attempt.abandon(outcome);
     this.#orders.flush();
   }
+}
+
+function failureOf(outcome: Outcome): ErrorCode | undefined {
+  if (outcome.kind === "failed") return outcome.error.code;
+  return ["crash", "outage", "lost"].includes(outcome.kind) ? "unavailable" : undefined;
 }

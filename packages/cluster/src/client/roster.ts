@@ -1,10 +1,14 @@
 import type { ModelCard } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import { GUESSED_RATES, meanRates } from "./cost.ts";
 import type { RemoteWorker } from "./remote-worker.ts";
 
-/** A model's name, and the workers that serve it with the tokenizer that the gateway uses for that name. */
+/** A model's name, and its workers. */
 export interface Listing {
+  /** What new requests are tokenised for and checked against. */
   readonly card: ModelCard;
-  /** Oldest first. Empty for a model whose workers have all gone. */
+  /** Whether any worker takes new requests. */
+  readonly ready: boolean;
+  /** Oldest first, with those that drain or have another tokenizer. */
   readonly workers: readonly RemoteWorker[];
 }
 
@@ -29,7 +33,8 @@ export class Roster {
     return [...this.#listings.values()];
   }
 
-  add(worker: RemoteWorker): void {
+  /** Adds a worker, or takes note that it has begun to drain. */
+  update(worker: RemoteWorker): void {
     this.#workers.set(worker.id, worker);
     this.#relist(worker.model);
   }
@@ -39,12 +44,29 @@ export class Roster {
     this.#relist(worker.model);
   }
 
+  /** Workers of one kind share the mean of their rates, so that noise in their timings does not steer requests. */
+  poolRates(): void {
+    for (const listing of this.#listings.values()) poolRates(listing.workers);
+  }
+
   /** Token ids mean nothing under another tokenizer, so a name's oldest worker decides who else may serve it. */
   #relist(changed: ModelCard): void {
-    const named = this.workers().filter(({ model }) => model.name === changed.name);
-    const oldest = named[0]?.model ?? changed;
-    const workers = named.filter(({ model }) => model.textHash === oldest.textHash);
-    const maxModelTokens = Math.max(oldest.maxModelTokens, ...workers.map(({ model }) => model.maxModelTokens));
-    this.#listings.set(changed.name, { card: { ...oldest, maxModelTokens }, workers });
+    const workers = this.workers().filter(({ model }) => model.name === changed.name);
+    const staying = workers.filter(({ state }) => state !== "draining").map(({ model }) => model);
+    const oldest = staying[0] ?? changed;
+    const contexts = staying.filter(({ textHash }) => textHash === oldest.textHash).map((card) => card.maxModelTokens);
+    const card = { ...oldest, maxModelTokens: Math.max(oldest.maxModelTokens, ...contexts) };
+    this.#listings.set(changed.name, { card, ready: staying.length > 0, workers });
+    poolRates(workers);
+  }
+}
+
+function poolRates(workers: readonly RemoteWorker[]): void {
+  const meanOf = (some: readonly RemoteWorker[]) => meanRates(some.flatMap(({ ownRates }) => ownRates ?? []));
+  const untimed = meanOf(workers) ?? GUESSED_RATES;
+  for (const kind of new Set(workers.map((worker) => worker.kind))) {
+    const equals = workers.filter((worker) => worker.kind === kind);
+    const rates = meanOf(equals) ?? untimed;
+    for (const worker of equals) worker.rates = rates;
   }
 }

@@ -1,91 +1,162 @@
-import { SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
-import type { Outcome } from "./attempt.ts";
+import { type ResumeCause, SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
+import type { ModelCard } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import type { Attempt, Outcome } from "./attempt.ts";
+import type { Convictions } from "./convictions.ts";
 import type { RemoteWorker } from "./remote-worker.ts";
 import type { Roster } from "./roster.ts";
+import { Suspicion } from "./suspicion.ts";
 
-/** A stream fails when this many attempts in a row are lost or break, with no token between them. */
-const MAX_SETBACKS = 5;
+/** How often a stream that waits looks for a worker. Waits are counted, not timed, which forgives a gateway's stalls. */
+export const WAIT_MS = 25;
+/** How long a stream waits for a worker with its fingerprint, which may only be reconnecting, before it takes another. */
+const EQUAL_WAIT_MS = 2000;
+/** A worker gets no more resumptions while their prompts would keep it busy for this long. */
+const RESUMING_BUDGET_MS = 1000;
+/** A stream fails when this many attempts are lost or break with no token between them, or meet crashes untried. */
+const MAX_SETBACKS = 8;
+/** A new request is refused once this many of the cheapest workers were full. */
+const MAX_REFUSALS = 4;
 
-/** Decides where each attempt of one stream goes, and when to give the stream up. */
+export interface RouteContext {
+  readonly roster: Roster;
+  readonly convictions: Convictions;
+  readonly resumeTimeoutMs: number;
+}
+
+/** Decides which workers each attempt of one stream may go to, and when to give the stream up. It does no I/O. */
 export class Route {
+  /** Why the next attempt is needed, if the last one was interrupted. */
+  cause: ResumeCause | undefined;
+  /** Whether any attempt was interrupted. A resumed stream waits for a worker; a new request does not. */
+  resumed = false;
   readonly #request: TokenRequest;
-  readonly #roster: Roster;
-  readonly #resumeTimeoutMs: number;
+  readonly #context: RouteContext;
   readonly #textHash: string;
-  /** Set by the first chunk. Only a worker with the same fingerprint would go on with the same tokens. */
-  #fingerprint: string | undefined;
-  /** Workers that turned the stream away since it last advanced or waited, and the last of their reasons. */
-  #refusals: { readonly workers: readonly RemoteWorker[]; readonly error: SlipstreamError } | undefined;
+  readonly #suspicion = new Suspicion();
+  /** Of the worker that gave the last chunk. */
+  #card: ModelCard | undefined;
+  /** Workers that turned the stream away since it last advanced or waited. */
+  #refusers: RemoteWorker[] = [];
+  #lastRefusal: SlipstreamError | undefined;
   #setbacks = 0;
-  /** Set while an interrupted stream looks for a worker. A new request does not wait for one. */
-  #deadlineMs: number | undefined;
+  #strandedMs = 0;
 
-  constructor(request: TokenRequest, roster: Roster, resumeTimeoutMs: number) {
-    const listing = roster.listing(request.model);
+  constructor(request: TokenRequest, context: RouteContext) {
+    const listing = context.roster.listing(request.model);
     if (!listing) throw new SlipstreamError("not_found", `no worker serves ${request.model}`, { field: "model" });
     this.#request = request;
-    this.#roster = roster;
-    this.#resumeTimeoutMs = resumeTimeoutMs;
+    this.#context = context;
     this.#textHash = listing.card.textHash;
   }
 
-  /** Whether the reader has had a chunk. */
-  get opened(): boolean {
-    return this.#fingerprint !== undefined;
+  /** Set once the reader has had a chunk. */
+  get fingerprint(): string | undefined {
+    return this.#card?.fingerprint;
   }
 
-  /** The least loaded worker that can take the stream, or nothing if it should wait. Ties go to the oldest. */
-  choose(nowMs: number): RemoteWorker | undefined {
-    let best: RemoteWorker | undefined;
-    for (const worker of this.#roster.listing(this.#request.model)?.workers ?? []) {
-      if (this.#suits(worker) && (!best || worker.load < best.load)) best = worker;
-    }
-    if (best) return best;
-    if (this.#deadlineMs === undefined || nowMs >= this.#deadlineMs) throw this.#refusals?.error ?? this.#noWorker();
-    this.#refusals = undefined;
-    return undefined;
+  get needsTrial(): boolean {
+    return this.#suspicion.needsTrial;
   }
 
-  advanced(worker: RemoteWorker, chunk: TokenChunk): void {
-    this.#fingerprint = worker.model.fingerprint;
+  /** Whether a look-up could change where the stream goes. */
+  get hasChoice(): boolean {
+    return this.#workers().length > 1;
+  }
+
+  /** The workers that may take the next attempt. With none, the stream waits for `WAIT_MS` and asks again. */
+  candidates(): RemoteWorker[] {
+    this.#context.convictions.check(this.#request);
+    const able = this.#workers().filter((worker) => this.#suits(worker) && !this.#refusers.includes(worker));
+    const equal = this.#wanted(able.filter((worker) => this.#isEqual(worker)));
+    const chosen = equal.length > 0 || this.#strandedMs < EQUAL_WAIT_MS ? equal : this.#wanted(able);
+    if (chosen.length > 0) return this.#withRoom(chosen);
+    if (!this.resumed) throw this.#lastRefusal ?? this.#noWorker();
+    if (this.#strandedMs >= this.#context.resumeTimeoutMs) throw this.#noWorker();
+    this.#strandedMs += WAIT_MS;
+    this.#refusers = [];
+    return [];
+  }
+
+  /** Whether a worker that is not draining would go on with the same tokens. */
+  canMove(): boolean {
+    return this.#workers().some(
+      (worker) => worker.state !== "draining" && this.#suits(worker) && this.#isEqual(worker),
+    );
+  }
+
+  advanced(worker: RemoteWorker, attempt: Attempt, chunk: TokenChunk): void {
+    this.#card = worker.model;
+    this.#strandedMs = 0;
+    if (attempt.isolated) this.#suspicion.trialReached(attempt.receivedTokens);
     if (chunk.tokens.length === 0) return;
-    this.#refusals = undefined;
+    if (this.#refusers.length > 0) this.#refusers = [];
     this.#setbacks = 0;
   }
 
   /** Takes note of an attempt that ended short of a finish. Throws if another would not help. */
-  interrupted(worker: RemoteWorker, outcome: Outcome, nowMs: number): void {
-    if (outcome.kind === "failed") {
-      const { error } = outcome;
-      if (!["overloaded", "unavailable", "internal"].includes(error.code)) throw error;
-      this.#refusals = { workers: [...(this.#refusals?.workers ?? []), worker], error };
-      // A full worker has done no work, so it neither counts against the stream nor earns it more time.
-      if (error.code === "overloaded") return;
-    }
-    if (outcome.kind !== "stalled" && ++this.#setbacks >= MAX_SETBACKS) {
-      if (outcome.kind === "failed") throw outcome.error;
+  interrupted(worker: RemoteWorker, attempt: Attempt, outcome: Outcome): void {
+    this.cause = this.#judge(worker, attempt, outcome);
+    this.resumed ||= this.cause !== undefined;
+    if (this.#suspicion.guilty) throw this.#context.convictions.convict(this.#request);
+    if (Math.max(this.#setbacks, this.#suspicion.crashes) >= MAX_SETBACKS) {
       throw new SlipstreamError("unavailable", `the request was lost ${MAX_SETBACKS} times in a row`);
     }
-    this.#deadlineMs = nowMs + this.#resumeTimeoutMs;
   }
 
-  #suits(worker: RemoteWorker): boolean {
-    const { textHash, fingerprint, maxModelTokens } = worker.model;
+  #judge(worker: RemoteWorker, attempt: Attempt, outcome: Outcome): ResumeCause | undefined {
+    const alone = attempt.isolated && this.needsTrial;
+    if (outcome.kind === "crash") this.#suspicion.witnessed(worker, "silent", alone);
+    if (outcome.kind === "lost") this.#setbacks++;
+    if (outcome.kind !== "failed") return outcome.kind === "finished" ? undefined : outcome.kind;
+
+    const { error } = outcome;
+    if (!["overloaded", "unavailable", "internal"].includes(error.code)) throw error;
+    this.#refusers.push(worker);
+    if (error.code === "overloaded") {
+      this.#lastRefusal = error;
+      if (!this.resumed && this.#refusers.length >= MAX_REFUSALS) throw error;
+      return undefined;
+    }
+    const crashed = error.code === "internal" && this.#suspicion.witnessed(worker, "reported", alone);
+    if (!crashed) this.#setbacks++;
+    return crashed ? "crash" : "lost";
+  }
+
+  #workers(): readonly RemoteWorker[] {
+    return this.#context.roster.listing(this.#request.model)?.workers ?? [];
+  }
+
+  #suits({ model }: RemoteWorker): boolean {
     return (
-      textHash === this.#textHash &&
-      fingerprint === (this.#fingerprint ?? fingerprint) &&
-      maxModelTokens >= this.#request.prompt.length + this.#request.maxTokens &&
-      !this.#refusals?.workers.includes(worker)
+      model.textHash === this.#textHash &&
+      model.weightsId === (this.#card ?? model).weightsId &&
+      model.maxModelTokens >= this.#request.prompt.length + this.#request.maxTokens
     );
+  }
+
+  #isEqual({ model }: RemoteWorker): boolean {
+    return model.fingerprint === (this.#card ?? model).fingerprint;
+  }
+
+  /** A draining worker is a last resort, for a stream that would otherwise fail or change. */
+  #wanted(workers: RemoteWorker[]): RemoteWorker[] {
+    const staying = workers.filter(({ state }) => state !== "draining");
+    return staying.length > 0 || !this.resumed ? staying : workers;
+  }
+
+  /** A model has one trial at a time, so that trials never take all of its workers. */
+  #withRoom(workers: RemoteWorker[]): RemoteWorker[] {
+    if (this.needsTrial && this.#workers().some(({ state }) => state === "trial")) return [];
+    const paced = this.resumed && this.cause !== "stalled";
+    return workers.filter(({ state, resumingMs }) => state !== "trial" && !(paced && resumingMs >= RESUMING_BUDGET_MS));
   }
 
   #noWorker(): SlipstreamError {
     const { model, prompt, maxTokens } = this.#request;
-    if (this.opened) {
-      return new SlipstreamError("unavailable", `no worker for ${model} is left that would give the same tokens`);
-    }
-    const some = this.#roster.listing(model)?.workers.length;
-    const problem = some ? `can take a request of ${prompt.length + maxTokens} tokens` : "is running";
+    let problem = "is running";
+    if (this.#card) problem = "with the same weights and tokenizer is left";
+    else if (this.#context.roster.listing(model)?.ready)
+      problem = `can take a request of ${prompt.length + maxTokens} tokens`;
     return new SlipstreamError("unavailable", `no worker for ${model} ${problem}`);
   }
 }

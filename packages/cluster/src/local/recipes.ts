@@ -26,5 +26,17 @@ export const NATS: ServerRecipe = {
   url: ({ port, password }) => `nats://slipstream:${password}@127.0.0.1:${port}`,
 };
 
+export const REDIS: ServerRecipe = {
+  command: "redis-server",
+  packages: { "apt-get": "redis-server", dnf: "redis", apk: "redis", brew: "redis" },
+  homepage: "https://redis.io/downloads/",
+  // Placement is rebuilt when it is lost, so nothing is written to disk, and no snapshot that lies about is loaded.
+  configFile: ({ port, password }) =>
+    `bind 127.0.0.1\nport ${port}\nrequirepass ${password}\nsave ""\ndbfilename slipstream-unsaved.rdb\n`,
+  args: (configPath) => [configPath],
+  readyLine: /Ready to accept connections/,
+  url: ({ port, password }) => `redis://:${password}@127.0.0.1:${port}`,
+};
+
 /** Every server that a cluster needs. */
-export const SERVERS: readonly ServerRecipe[] = [NATS];
+export const SERVERS: readonly ServerRecipe[] = [NATS, REDIS];

@@ -1,23 +1,31 @@
 import { createHash } from "node:crypto";
 import {
+  BLOCK_TOKENS,
+  type BlockHash,
+  BlockHashChain,
+  type CacheWatcher,
+  type CostRates,
   type ServedModel,
   SlipstreamError,
   type TextFiles,
   type TokenChunk,
   type TokenLogprobs,
   type TokenRequest,
-  type TokenService,
 } from "@slipstream/protocol";
+import type { WorkerEngine } from "../worker.ts";
 
 const VOCABULARY_SIZE = 50_000;
 
 export interface FreeEngineOptions {
   readonly name?: string;
   readonly fingerprint?: string;
+  readonly weightsId?: string;
   readonly maxModelTokens?: number;
   readonly textFiles?: TextFiles;
   /** Past this many sequences, a request is refused as overloaded. */
   readonly capacity?: number;
+  /** It remembers this many tokens of prompts, as an engine caches them. By default, none. */
+  readonly cacheTokens?: number;
   /** 0 takes a step each turn of the event loop. */
   readonly stepMs?: number;
 }
@@ -45,20 +53,45 @@ export function freeRequest(maxTokens: number, changes: Partial<TokenRequest> = 
  * An engine that computes nothing, for testing and timing what carries its tokens. Each token is a hash of all before
  * it, so a stream that is resumed from the wrong history goes on with the wrong tokens.
  */
-export class FreeEngine implements TokenService {
+export class FreeEngine implements WorkerEngine {
   /** Counted from the start. */
   readonly totals = { requests: 0, tokens: 0, steps: 0 };
+  readonly info: WorkerEngine["info"];
+  /** Least recently used first. */
+  readonly cached = new Set<BlockHash>();
   readonly #model: ServedModel;
   readonly #options: FreeEngineOptions;
+  #watcher: CacheWatcher | undefined;
   #running = 0;
   #step: Promise<void> | undefined;
 
   constructor(options: FreeEngineOptions = {}) {
-    const { name = "free", fingerprint = "free-1", maxModelTokens = 1 << 20, textFiles = {} } = options;
+    const {
+      name = "free",
+      fingerprint = "free-1",
+      weightsId = "free",
+      maxModelTokens = 1 << 20,
+      textFiles = {},
+    } = options;
     const textHash = createHash("sha256").update(JSON.stringify(textFiles)).digest("hex");
-    const card = { name, fingerprint, weightsId: "free", maxModelTokens, textHash, vocabularySize: VOCABULARY_SIZE };
+    const card = { name, fingerprint, weightsId, maxModelTokens, textHash, vocabularySize: VOCABULARY_SIZE };
     this.#model = { ...card, ready: true, textFiles: async () => textFiles };
     this.#options = options;
+    this.info = { description: "nothing", kvCacheTokens: options.cacheTokens ?? 0 };
+  }
+
+  /** Those of a small model on a CPU, so that there is something to route by. */
+  rates(): CostRates {
+    return { stepMs: 6, decodeMs: 1, tokenMs: 1, pairMs: 0 };
+  }
+
+  watchCache(watcher: CacheWatcher): void {
+    this.#watcher = watcher;
+    for (const hash of this.cached) watcher(hash, true);
+  }
+
+  stuck(): string | undefined {
+    return undefined;
   }
 
   models(): ServedModel[] {
@@ -72,9 +105,11 @@ export class FreeEngine implements TokenService {
   async *generate(request: TokenRequest, signal: AbortSignal): AsyncGenerator<TokenChunk> {
     const { prompt, generated, maxTokens, topLogprobs } = request;
     if (prompt.length === 0) throw new SlipstreamError("invalid_argument", "prompt is empty", { field: "prompt" });
-    if (this.#running >= (this.#options.capacity ?? Infinity)) throw new SlipstreamError("overloaded", "full");
+    const full = this.#running >= (this.#options.capacity ?? Infinity);
+    if (full && !request.resumed) throw new SlipstreamError("overloaded", "full");
     const promptLogprobs = request.scorePrompt ? score([...prompt.subarray(1)], topLogprobs ?? 0) : undefined;
-    let start: TokenChunk["start"] = { fingerprint: this.#model.fingerprint, cachedTokens: 0, promptLogprobs };
+    const cachedTokens = this.#remember(request);
+    let start: TokenChunk["start"] = { fingerprint: this.#model.fingerprint, cachedTokens, promptLogprobs };
     let state = generated.reduce(mix, prompt.reduce(mix, Number(request.sampling.seed & 0xffffn)));
     this.totals.requests++;
     this.#running++;
@@ -92,6 +127,24 @@ export class FreeEngine implements TokenService {
     } finally {
       this.#running--;
     }
+  }
+
+  /** Returns how much of the prompt it had seen before. */
+  #remember({ model, cacheSalt, prompt }: TokenRequest): number {
+    const capacity = this.info.kvCacheTokens / BLOCK_TOKENS;
+    if (capacity === 0) return 0;
+    const hashes = new BlockHashChain(model, cacheSalt).extend(prompt, Math.floor(prompt.length / BLOCK_TOKENS));
+    const hits = hashes.filter((hash) => this.cached.has(hash)).length;
+    for (const hash of hashes.toReversed()) {
+      if (!this.cached.delete(hash)) this.#watcher?.(hash, true);
+      this.cached.add(hash);
+    }
+    for (const hash of this.cached) {
+      if (this.cached.size <= capacity) break;
+      this.cached.delete(hash);
+      this.#watcher?.(hash, false);
+    }
+    return hits * BLOCK_TOKENS;
   }
 
   #nextStep(): Promise<void> {

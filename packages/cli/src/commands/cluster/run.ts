@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterClient, connectCluster } from "@slipstream/cluster";
-import { type Child, NATS, requireProgram, SERVERS, startServer } from "@slipstream/cluster/local";
+import { type Child, NATS, REDIS, requireProgram, SERVERS, startServer } from "@slipstream/cluster/local";
 import { SlipstreamError } from "@slipstream/protocol";
 import { fetchModel } from "../../fetch-model.ts";
 import { createLogger } from "../../logger.ts";
@@ -16,13 +16,14 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
   // Once, with one progress bar, and not by every worker.
   await fetchModel(model, { revision: flags.revision, weights: !flags.randomWeights });
   const logger = createLogger(flags.logLevel);
-  const nats = await startServer(NATS);
-  const workers = Array.from({ length: flags.workers }, () => spawnWorker(model, flags, nats.url));
+  const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
+  const brokers = { nats: nats.url, redis: redis.url };
+  const workers = Array.from({ length: flags.workers }, () => spawnWorker(model, flags, brokers));
   let service: ClusterClient | undefined;
   let stopping = false;
   try {
     const natsFailure = failureOf(nats.child, NATS.command);
-    service = await connectCluster({ natsUrl: nats.url, logger });
+    service = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, routing: flags.routing, logger });
     await allJoined(service, workers, natsFailure);
     const losses = workers.map(async ({ child, failure }) => {
       const error = await failure;
@@ -40,7 +41,7 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
     stopping = true;
     await service?.close();
     await Promise.all(workers.map(({ child }) => child.stop()));
-    await nats.child.stop();
+    await Promise.all([nats.child.stop(), redis.child.stop()]);
   }
 }
 

@@ -14,13 +14,17 @@ export interface WorkerProcess {
 }
 
 /** Runs `slipstream worker` with the cluster's flags, and an equal share of the machine. */
-export function spawnWorker(model: string, flags: ClusterFlags, natsUrl: string): WorkerProcess {
+export function spawnWorker(
+  model: string,
+  flags: ClusterFlags,
+  brokers: { nats: string; redis: string },
+): WorkerProcess {
   const machineShare = (flags.machineShare ?? 1) / flags.workers;
   let lastError: string | undefined;
   const child = new Child({
     command: process.execPath,
     args: [...process.execArgv, ...process.argv.slice(1, 2), "worker", "--", model],
-    env: environmentOf({ ...flags, host: DEFAULT_HOST, port: 0, nats: natsUrl, machineShare }),
+    env: environmentOf({ ...flags, ...brokers, host: DEFAULT_HOST, port: 0, drainTimeout: 0, machineShare }),
     onLine(line, stream) {
       if (line.startsWith(ERROR_PREFIX)) lastError = line.slice(ERROR_PREFIX.length);
       else if (stream === "stderr") writeLogLine(`${line}\n`);
@@ -30,7 +34,7 @@ export function spawnWorker(model: string, flags: ClusterFlags, natsUrl: string)
   return { child, failure };
 }
 
-/** Flags travel in the environment, which other users cannot read, since one of them holds the NATS password. */
+/** Flags travel in the environment, which other users cannot read, since some of them hold passwords. */
 function environmentOf(flags: WorkerFlags): NodeJS.ProcessEnv {
   const variables = workerCommand().options.map((option) => {
     const value = flags[option.attributeName() as keyof WorkerFlags];

@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
-import { parseNatsUrl } from "@slipstream/cluster";
-import { answerProbe } from "@slipstream/protocol";
+import { parseNatsUrl, parseRedisUrl } from "@slipstream/cluster";
+import { answerProbe, type Probes } from "@slipstream/protocol";
 import { startWorker, type Worker } from "@slipstream/worker";
 import { createLogger } from "../../logger.ts";
 import { print } from "../../output.ts";
@@ -11,19 +11,21 @@ import type { WorkerFlags } from "../worker.ts";
 
 export async function runWorker(model: string, flags: WorkerFlags): Promise<void> {
   const { address: natsAddress } = parseNatsUrl(flags.nats);
+  const redisLine = flags.redis ? [`  Redis ${parseRedisUrl(flags.redis).address}`] : [];
   let worker: Worker | undefined;
   // Probes are answered from the start, so that an orchestrator does not take a long download for a hang.
-  const probes = await serveProbes(flags, () => {
-    if (!worker) return "loading the model";
-    return worker.connected ? undefined : "not connected to NATS";
+  const probes = await serveProbes(flags, {
+    live: () => worker && engine.stuck(),
+    ready: () => (worker ? worker.unready() : "loading the model"),
   });
   const { engine, report } = await launchEngine(model, flags);
   try {
     const logger = createLogger(flags.logLevel);
-    worker = await startWorker({ engine, natsUrl: flags.nats, logger });
+    worker = await startWorker({ engine, natsUrl: flags.nats, redisUrl: flags.redis, logger });
     const lines = [`Worker ${worker.id} serving ${flags.name ?? model}`, `  HTTP  ${probes}`, `  NATS  ${natsAddress}`];
     report(logger);
-    await untilStopped(() => print(lines.join("\n")), engine.fault);
+    await untilStopped(() => print([...lines, ...redisLine].join("\n")), engine.fault);
+    await Promise.race([worker.drain(flags.drainTimeout * 1000), engine.fault]);
   } finally {
     await worker?.close();
     engine.close();
@@ -31,9 +33,9 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
 }
 
 /** Resolves to their URL. They are served for as long as the process lives, and do not keep it alive. */
-async function serveProbes({ host, port }: WorkerFlags, ready: () => string | undefined): Promise<string> {
+async function serveProbes({ host, port }: WorkerFlags, probes: Probes): Promise<string> {
   const server = createServer((request, response) => {
-    if (!answerProbe(request, response, { live: () => undefined, ready })) response.writeHead(404).end();
+    if (!answerProbe(request, response, probes)) response.writeHead(404).end();
   });
   server.unref().on("connection", (socket) => socket.unref());
   return `http://${await listen(server, host, port, "--port")}`;

@@ -205,6 +205,12 @@ export interface Result {
     | undefined;
   /** With nothing else: a trial is about to be computed, alone. */
   isolated: boolean;
+  drafts: DraftCounts | undefined;
+}
+
+export interface DraftCounts {
+  proposed: number;
+  accepted: number;
 }
 
 export interface Opening {
@@ -1902,6 +1908,7 @@ function createBaseResult(): Result {
     ending: 0,
     failure: undefined,
     isolated: false,
+    drafts: undefined,
   };
 }
 
@@ -1937,6 +1944,9 @@ export const Result: MessageFns<Result> = {
     }
     if (message.isolated !== false) {
       writer.uint32(72).bool(message.isolated);
+    }
+    if (message.drafts !== undefined) {
+      DraftCounts.encode(message.drafts, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -2036,6 +2046,14 @@ export const Result: MessageFns<Result> = {
             message.isolated = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.drafts = DraftCounts.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2068,6 +2086,76 @@ export const Result: MessageFns<Result> = {
       ? Failure.fromPartial(object.failure)
       : undefined;
     message.isolated = object.isolated ?? false;
+    message.drafts = (object.drafts !== undefined && object.drafts !== null)
+      ? DraftCounts.fromPartial(object.drafts)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseDraftCounts(): DraftCounts {
+  return { proposed: 0, accepted: 0 };
+}
+
+export const DraftCounts: MessageFns<DraftCounts> = {
+  encode(message: DraftCounts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.proposed !== 0) {
+      writer.uint32(8).uint32(message.proposed);
+    }
+    if (message.accepted !== 0) {
+      writer.uint32(16).uint32(message.accepted);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftCounts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftCounts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.proposed = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.accepted = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftCounts>): DraftCounts {
+    return DraftCounts.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftCounts>): DraftCounts {
+    const message = createBaseDraftCounts();
+    message.proposed = object.proposed ?? 0;
+    message.accepted = object.accepted ?? 0;
     return message;
   },
 };

@@ -1,0 +1,64 @@
+import type { TokenRequest } from "@slipstream/protocol";
+import type { AttemptId } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
+import { type Locator, type Sighting, unsighted } from "../placement/locator.ts";
+import type { Attempt } from "./attempt.ts";
+import { costMs } from "./cost.ts";
+import type { RemoteWorker } from "./remote-worker.ts";
+import type { Route } from "./route.ts";
+
+export type Routing = "cache" | "round-robin";
+
+export interface Placed {
+  readonly worker: RemoteWorker;
+  readonly attempt: Attempt;
+}
+
+/** Picks one of the workers that a route allows, and starts the attempt there. */
+export class Router {
+  readonly #routing: Routing;
+  readonly #locator: Locator;
+
+  constructor(routing: Routing, locator: Locator) {
+    this.#routing = routing;
+    this.#locator = locator;
+  }
+
+  locate(request: TokenRequest, route: Route): Promise<Sighting> | Sighting {
+    return this.#routing === "cache" && route.hasChoice ? this.#locator.locate(request) : unsighted();
+  }
+
+  /** Choosing and starting share one turn, so that the next request of a burst sees this one's load and prefix. */
+  place(id: AttemptId, request: TokenRequest, route: Route, sighting: Sighting): Placed | undefined {
+    const allowed = route.candidates();
+    if (allowed.length === 0) return undefined;
+    const likeSiblings = allowed.filter(({ model }) => model.fingerprint === sighting.fingerprint);
+    const cached = this.#locator.cachedTokens(sighting);
+    const worker = this.#cheapest(likeSiblings.length > 0 ? likeSiblings : allowed, request, cached);
+    sighting.fingerprint ??= worker.model.fingerprint;
+    const attempt = worker.start({
+      id,
+      request,
+      cachedTokens: cached.get(worker.id) ?? 0,
+      trial: route.needsTrial,
+      resumes: route.cause,
+      prefilled: this.#locator.claim(worker.id, sighting),
+      canMove: () => route.canMove(),
+    });
+    return { worker, attempt };
+  }
+
+  /** Ties go to the worker that has waited longest for a request. Round-robin is no more than that. */
+  #cheapest(workers: readonly RemoteWorker[], request: TokenRequest, cached: Map<string, number>): RemoteWorker {
+    const { prompt, generated, maxTokens } = request;
+    const demand = { inputTokens: prompt.length + generated.length, outputTokens: maxTokens - generated.length };
+    let best = workers[0] as RemoteWorker;
+    let bestMs = Number.POSITIVE_INFINITY;
+    for (const worker of workers) {
+      const ms = this.#routing === "cache" ? costMs(worker, demand, cached.get(worker.id) ?? 0) : 0;
+      if (ms > bestMs || (ms === bestMs && worker.startedAtMs >= best.startedAtMs)) continue;
+      best = worker;
+      bestMs = ms;
+    }
+    return best;
+  }
+}

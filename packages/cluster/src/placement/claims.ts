@@ -1,0 +1,35 @@
+import type { Prefix } from "./prefix.ts";
+
+/** The prefixes that this gateway has sent to workers, and that Redis may not know of yet. */
+export class Claims {
+  /** By block key and then by worker: how many requests claim the block there. */
+  readonly #byKey = new Map<string, Map<string, number>>();
+
+  get size(): number {
+    return this.#byKey.size;
+  }
+
+  /** Adds a claim with 1, and takes it back with -1. */
+  change(workerId: string, { keys }: Prefix, by: 1 | -1): void {
+    for (const key of keys) {
+      const holders = this.#byKey.get(key) ?? new Map<string, number>();
+      const count = (holders.get(workerId) ?? 0) + by;
+      if (count > 0) this.#byKey.set(key, holders.set(workerId, count));
+      else if (holders.delete(workerId) && holders.size === 0) this.#byKey.delete(key);
+    }
+  }
+
+  /** Raises each worker's count of cached tokens to what is claimed there. */
+  addTo(cachedTokens: Map<string, number>, { keys, strideTokens }: Prefix): void {
+    let seen = 0;
+    for (let index = keys.length - 1; index >= 0; index--) {
+      const holders = this.#byKey.get(keys[index] as string);
+      // Whoever claims a block claims those before it, so the same number of workers are the same workers.
+      if (holders === undefined || holders.size === seen) continue;
+      seen = holders.size;
+      for (const id of holders.keys()) {
+        cachedTokens.set(id, Math.max(cachedTokens.get(id) ?? 0, (index + 1) * strideTokens));
+      }
+    }
+  }
+}

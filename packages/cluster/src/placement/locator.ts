@@ -1,0 +1,91 @@
+import type { TokenRequest } from "@slipstream/protocol";
+import type { Logger } from "../logger.ts";
+import { Claims } from "./claims.ts";
+import { HintConnection } from "./connection.ts";
+import { BLOCKS, GATEWAY_SCRIPTS } from "./layout.ts";
+import { NO_PREFIX, type Prefix, prefixOf } from "./prefix.ts";
+import { PUBLISH_MS } from "./publisher.ts";
+
+const LOOKUP_TIMEOUT_MS = 8;
+/** A claim outlasts its prompt's computation by enough for the worker to have published the blocks. */
+const CLAIM_LINGER_MS = 3 * PUBLISH_MS;
+
+/** An index of a prefix's keys, and the workers that hold that block. */
+type Run = readonly [index: number, holders: string];
+
+/** What Redis said of one request's prefix. */
+export interface Sighting {
+  readonly prefix: Prefix;
+  /** Longest first. */
+  readonly runs: readonly Run[];
+  /** Set when the first of a request's choices is placed, so that the others can compute as it does. */
+  fingerprint?: string;
+}
+
+export function unsighted(): Sighting {
+  return { prefix: NO_PREFIX, runs: [] };
+}
+
+/** Tells a gateway which workers hold a request's prefix, or soon will. Without Redis it knows only the second. */
+export class Locator {
+  readonly #redis: HintConnection<keyof typeof GATEWAY_SCRIPTS> | undefined;
+  readonly #claims = new Claims();
+  /** The look-ups under way, by prompt. A request's choices have one prompt, and so share one round trip. */
+  readonly #pending = new Map<Int32Array, { readonly request: TokenRequest; readonly sighting: Promise<Sighting> }>();
+
+  constructor(redisUrl: string | undefined, logger: Logger) {
+    this.#redis = redisUrl === undefined ? undefined : new HintConnection(redisUrl, GATEWAY_SCRIPTS, logger);
+  }
+
+  async open(): Promise<void> {
+    await this.#redis?.open();
+  }
+
+  close(): void {
+    this.#redis?.close();
+  }
+
+  locate(request: TokenRequest): Promise<Sighting> {
+    const pending = this.#pending.get(request.prompt);
+    if (pending && samePrefix(pending.request, request)) return pending.sighting;
+    const sighting = this.#lookUp(prefixOf(request)).finally(() => this.#pending.delete(request.prompt));
+    this.#pending.set(request.prompt, { request, sighting });
+    return sighting;
+  }
+
+  /** By worker id, for the workers that have any. */
+  cachedTokens({ prefix, runs }: Sighting): Map<string, number> {
+    const cached = new Map<string, number>();
+    for (const [index, holders] of runs) {
+      for (const id of holders.trimEnd().split(" ")) {
+        if (!cached.has(id)) cached.set(id, (index + 1) * prefix.strideTokens);
+      }
+    }
+    this.#claims.addTo(cached, prefix);
+    return cached;
+  }
+
+  /** Counts the prefix as held by the worker, until shortly after the result is called. */
+  claim(workerId: string, { prefix }: Sighting): () => void {
+    if (prefix.keys.length === 0) return () => {};
+    this.#claims.change(workerId, prefix, 1);
+    return () => void setTimeout(() => this.#claims.change(workerId, prefix, -1), CLAIM_LINGER_MS).unref();
+  }
+
+  async #lookUp(prefix: Prefix): Promise<Sighting> {
+    if (!this.#redis?.ready || prefix.keys.length === 0) return { prefix, runs: [] };
+    const reply = this.#redis.run("locatePrefix", [BLOCKS], prefix.keys.join(" "));
+    let timer: NodeJS.Timeout | undefined;
+    // Timers run before sockets are read, so a busy gateway would otherwise miss a reply that came in time.
+    const late = new Promise((resolve) => {
+      timer = setTimeout(() => setImmediate(resolve), LOOKUP_TIMEOUT_MS);
+    });
+    const runs = (await Promise.race([reply, late])) as Run[] | undefined;
+    clearTimeout(timer);
+    return { prefix, runs: runs ?? [] };
+  }
+}
+
+function samePrefix(left: TokenRequest, right: TokenRequest): boolean {
+  return (["generated", "model", "cacheSalt", "scorePrompt"] as const).every((field) => left[field] === right[field]);
+}

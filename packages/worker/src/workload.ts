@@ -1,0 +1,101 @@
+import { type AttemptId, type Replies, type Terms, TRIAL_TOKENS } from "@slipstream/cluster";
+import { SlipstreamError, type TokenRequest, type TokenService } from "@slipstream/protocol";
+
+/** One for all: making an error takes longer than the rest of a cancel. */
+const UNWANTED = new SlipstreamError("cancelled", "the gateway no longer wants this attempt");
+
+/** One gateway's attempt on this worker. */
+export interface Job {
+  readonly id: AttemptId;
+  readonly replies: Replies;
+  /** Called once, however it ends. */
+  ended(): void;
+}
+
+interface Running {
+  readonly controller: AbortController;
+  /** What the gateway expects its prompt to take, until that is computed. */
+  prefillMs: number;
+}
+
+/** The attempts of all gateways on one engine. A trial has the engine to itself, so that a crash has one suspect. */
+export class Workload {
+  readonly #service: TokenService;
+  readonly #trialChanged: () => void;
+  readonly #running = new Map<Job, Running>();
+  #trial: Job | undefined;
+
+  constructor(service: TokenService, trialChanged: () => void) {
+    this.#service = service;
+    this.#trialChanged = trialChanged;
+  }
+
+  get size(): number {
+    return this.#running.size;
+  }
+
+  get inTrial(): boolean {
+    return this.#trial !== undefined;
+  }
+
+  get prefillMs(): number {
+    let totalMs = 0;
+    for (const { prefillMs } of this.#running.values()) totalMs += prefillMs;
+    return totalMs;
+  }
+
+  start(job: Job, request: TokenRequest, { prefillMs, trial }: Terms): void {
+    const running = { controller: new AbortController(), prefillMs };
+    this.#running.set(job, running);
+    if (this.#trial) this.#handBack(job);
+    else if (trial) void this.#isolate(job).then(() => this.#relay(job, request, running));
+    else void this.#relay(job, request, running);
+  }
+
+  stop(job: Job): void {
+    this.#running.get(job)?.controller.abort(UNWANTED);
+    this.#forget(job);
+  }
+
+  #isolate(job: Job): Promise<void> {
+    this.#trial = job;
+    this.#trialChanged();
+    for (const other of this.#running.keys()) if (other !== job) this.#handBack(other);
+    return job.replies.isolated(job.id);
+  }
+
+  #handBack(job: Job): void {
+    this.stop(job);
+    job.replies.handedBack(job.id);
+  }
+
+  /** Never waits for the gateway. It bounds what is unread by cancelling, and resumes later. */
+  async #relay(job: Job, request: TokenRequest, running: Running): Promise<void> {
+    const { signal } = running.controller;
+    const trialEnd = request.generated.length + TRIAL_TOKENS;
+    try {
+      for await (const chunk of this.#service.generate(request, signal)) {
+        running.prefillMs = 0;
+        job.replies.chunk(job.id, chunk);
+        if (chunk.position + chunk.tokens.length >= trialEnd) this.#endTrial(job);
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      // Anything else is a broken invariant, which stops the worker.
+      if (!(error instanceof SlipstreamError)) throw error;
+      job.replies.failed(job.id, error);
+    }
+    this.#forget(job);
+  }
+
+  #forget(job: Job): void {
+    if (this.#running.delete(job)) job.ended();
+    this.#endTrial(job);
+  }
+
+  #endTrial(job: Job): void {
+    if (this.#trial !== job) return;
+    this.#trial = undefined;
+    this.#trialChanged();
+  }
+}
