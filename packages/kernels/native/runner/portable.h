@@ -6,3 +6,10 @@
 #else
 #define SLIPSTREAM_SHARED __attribute__((always_inline)) inline
 #endif
+
+// Before a short loop that GCC would otherwise unroll, and then fail to vectorise or to keep in registers.
+#ifdef __CUDACC__
+#define SLIPSTREAM_KEEP_LOOP
+#else
+#define SLIPSTREAM_KEEP_LOOP _Pragma("GCC unroll 1")
+#endif

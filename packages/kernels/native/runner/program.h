@@ -74,6 +74,8 @@ struct Linear {
   int output;
 };
 
+constexpr int kMaxHeadSize = 256;
+
 struct Attend {
   int input;
   int heads;

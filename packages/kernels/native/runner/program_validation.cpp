@@ -16,7 +16,6 @@ constexpr int kMaxDimension = 1 << 22;
 constexpr int kMaxPositions = 1 << 24;  // positions are exact in float32
 constexpr int kMaxStepRows = 1 << 16;
 constexpr int kMaxThreads = 1024;
-constexpr int kMaxHeadSize = 256;
 constexpr int kMaxPools = 16;
 
 // Puts the item's name in front of a refusal.

@@ -4,13 +4,6 @@
 #include "runner/backend.h"
 #include "runner/floats.h"
 
-// GCC would unroll a short loop before it thinks of vectorising it.
-#ifdef __CUDACC__
-#define SLIPSTREAM_KEEP_LOOP
-#else
-#define SLIPSTREAM_KEEP_LOOP _Pragma("GCC unroll 1")
-#endif
-
 namespace slipstream {
 
 // How one matrix is held when `asked` is the option. The output layer's errors go straight into the logits, so it

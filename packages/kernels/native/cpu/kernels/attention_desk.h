@@ -135,14 +135,13 @@ class Desk {
       stretch.pages[i] = widePage;
     }
     const EvenParts tiles(count_, kTileRows);
-    Lookahead lookahead(next, call_.cache.pageBytes, stretch.blocks * tiles.count);
+    Lookahead lookahead(stretch, next, groups_, tiles.count);
     for (int tile = 0; tile < tiles.count; ++tile) {
       const int first = tiles.start(tile);
       const Results own = results.from(first);
       attendTile(stretch, lookahead, queries_ + first, words_ + first * groups_, tiles.size(tile), groups_, own.parts,
                  own.values);
     }
-    lookahead.finish();
   }
 
   void writeOutput(std::span<const int> rows, int kvHead, Results totals) const {
@@ -150,8 +149,9 @@ class Desk {
       for (int head = kvHead * queryHeads_; head < (kvHead + 1) * queryHeads_; ++head, totals = totals.from(1)) {
         float* output = call_.output.row(row) + head * headSize_;
         const float factor = 1 / totals.parts->mass;
-        for (int i = 0; i < headSize_; i += kLanes)
+        for (int i = 0; i < headSize_; i += kLanes) {
           storeUpTo(output + i, load(totals.values + i) * factor, headSize_ - i);
+        }
       }
     }
   }

@@ -13,46 +13,45 @@ struct Stretch {
   const std::byte* pages[kStretchBlocks];
 };
 
-// Prefetches the pages of the next stretch from end to end, evenly over the work on this one.
+// Prefetches groups of words in the order that they are read, through this stretch and on into the next.
 class Lookahead {
  public:
-  // The work is to read a page `readings` times.
-  Lookahead(const Stretch& next, size_t pageBytes, int readings)
-      : next_(next),
-        pageBytes_(pageBytes),
-        blocks_(std::min(next.blocks, readings)),
-        strideBytes_(divideUp(kVectorBytes * blocks_, readings)) {
-    constexpr size_t kSmallPageBytes = 4096;  // a touch of each starts all their address translations together
-    for (int block = 0; block < next.blocks; ++block) {
-      prefetch(next.pages[block], KvPage::kHeaderBytes);
-      for (size_t i = kSmallPageBytes; i < pageBytes; i += kSmallPageBytes) prefetch(next.pages[block] + i, 1);
-    }
+  // One tile reads a little ahead. Several would leave memory idle after the first, so they share out the next stretch.
+  Lookahead(const Stretch& stretch, const Stretch& next, int groups, int tiles)
+      : strideBytes_(Prefetcher::strideFor(tiles)), offset_(tiles == 1 ? kAheadBytes : 0) {
+    if (tiles == 1) list(stretch, groups * kPanelsPerGroup);
+    list(next, groups * kPanelsPerGroup);
+    for (int block = 0; block < next.blocks; ++block) prefetch(next.pages[block], KvPage::kHeaderBytes);
   }
 
-  // For reading one group of words.
+  // For reading one group.
   SLIPSTREAM_INLINE Prefetcher take() {
-    if (offset_ >= pageBytes_) {
-      offset_ = KvPage::kHeaderBytes;
-      ++block_;
-    }
-    if (block_ >= blocks_) return {next_.pages[0], 0};
-    const Prefetcher prefetcher{next_.pages[block_] + offset_, strideBytes_};
+    const std::byte* start = groups_[std::min(offset_ / kWordGroupBytes, count_ - 1)] + offset_ % kWordGroupBytes;
     offset_ += strideBytes_ * (kWordGroupBytes / kVectorBytes);
-    return prefetcher;
-  }
-
-  // The pages that the work was too short for.
-  SLIPSTREAM_INLINE void finish() const {
-    for (int block = blocks_; block < next_.blocks; ++block) prefetch(next_.pages[block], pageBytes_);
+    return {start, strideBytes_};
   }
 
  private:
-  const Stretch& next_;
-  const size_t pageBytes_;
-  const int blocks_;
+  static constexpr size_t kAheadBytes = 4096;
+  static constexpr int kMaxPageGroups = 2 * groupsOf(kMaxHeadSize) * kPanelsPerGroup;
+
+  // A page has `half` groups of keys, and as many of values.
+  SLIPSTREAM_INLINE void list(const Stretch& stretch, int half) {
+    const std::byte** entry = groups_ + count_;
+    for (int block = 0; block < stretch.blocks; ++block) {
+      for (int i = 0; i < half; ++i) {
+        const std::byte* keys = stretch.pages[block] + KvPage::kHeaderBytes + i * kWordGroupBytes;
+        entry[block * half + i] = keys;
+        entry[(half + i) * stretch.blocks + block] = keys + half * kWordGroupBytes;
+      }
+    }
+    count_ += 2 * half * stretch.blocks;
+  }
+
   const size_t strideBytes_;
-  int block_ = 0;
-  size_t offset_ = KvPage::kHeaderBytes;
+  size_t offset_;
+  size_t count_ = 0;
+  const std::byte* groups_[2 * kStretchBlocks * kMaxPageGroups];
 };
 
 struct Query {

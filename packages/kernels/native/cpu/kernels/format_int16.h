@@ -48,8 +48,9 @@ struct Int16Format {
       const int end = std::min(first + kSliceGroups, groups);
       scales[row] = lengthOf(values + first * kGroup, (end - first) * kGroup) / kRowLength;
       const float factor = 1 / scales[row];
-      for (int group = first; group < end; ++group)
+      for (int group = first; group < end; ++group) {
         roundGroup(values + group * kGroup, factor, words[group * rows + row]);
+      }
     }
   }
 

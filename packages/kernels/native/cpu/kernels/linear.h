@@ -65,8 +65,9 @@ class LinearRun {
   void multiply(int task, int thread) const {
     const int band = task / matrix_.panels, panel = task % matrix_.panels;
     const std::byte* weights = matrix_.data + panel * matrix_.panelBytes;
-    if (bands_.count == 1 && task == workspace_.pool.homeStart(matrix_.panels, thread))
+    if (bands_.count == 1 && task == workspace_.pool.homeStart(matrix_.panels, thread)) {
       prefetch(inputs_, rows_ * rowBytes_);
+    }
     // One tile just reads ahead. Several would leave memory idle after the first, so they share out the next panel.
     const int passes = bands_.size(band);
     Prefetcher prefetcher{passes == 1 ? weights + kPrefetchBytes : panelAfter(task, thread),

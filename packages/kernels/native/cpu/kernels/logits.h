@@ -114,8 +114,9 @@ int32_t drawToken(std::span<float> scores, const Sampling& sampling, int positio
   if (!std::isfinite(greatest)) return kNoToken;
   const int32_t best = firstAtLeast(scores, greatest);
   if (sampling.greedy()) return best;
-  for (size_t i = 0; i < scores.size(); i += kLanes)
+  for (size_t i = 0; i < scores.size(); i += kLanes) {
     store(&scores[i], (load(&scores[i]) - greatest) / sampling.temperature);
+  }
 
   const bool hasTopK = sampling.topK > 0 && size_t(sampling.topK) < scores.size();
   float floor = hasTopK ? kthGreatest(scores, sampling.topK, scratch) : kLeastScore;

@@ -37,8 +37,9 @@ SLIPSTREAM_INLINE void storeUpTo(float* destination, F32 value, int count) {
 // What another core wrote last is as slow to reach as memory, so such lines are asked for together, and early.
 template <bool kToWrite = false>
 SLIPSTREAM_INLINE void prefetch(const void* start, size_t bytes) {
-  for (size_t i = 0; i < bytes; i += kCacheLineBytes)
+  for (size_t i = 0; i < bytes; i += kCacheLineBytes) {
     __builtin_prefetch(static_cast<const std::byte*>(start) + i, kToWrite);
+  }
 }
 
 SLIPSTREAM_INLINE F32 splat(float value) { return value - F32{}; }
