@@ -2,6 +2,7 @@ import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { chatCommand } from "./commands/chat.ts";
 import { clusterCommand } from "./commands/cluster.ts";
+import { draftWorkerCommand } from "./commands/draft-worker.ts";
 import { gatewayCommand } from "./commands/gateway.ts";
 import { loadCommand } from "./commands/load.ts";
 import { profileCommand } from "./commands/profile.ts";
@@ -18,6 +19,7 @@ const COMMANDS = [
   clusterCommand,
   gatewayCommand,
   workerCommand,
+  draftWorkerCommand,
   loadCommand,
   profileCommand,
 ];

@@ -12,17 +12,21 @@ export interface ModelFlags {
   readonly kvCacheDtype: KvType;
 }
 
-/** All that a command which serves a model takes. */
-export interface EngineFlags extends ModelFlags {
-  readonly name?: string;
-  readonly chatTemplate?: string;
+/** How much of a device a model takes, and how its steps are cut. */
+export interface CapacityFlags {
   readonly kvCacheTokens?: number;
   readonly maxModelLen?: number;
   readonly targetStepMs?: number;
   readonly maxSlots?: number;
   readonly maxStepTokens?: number;
-  readonly maxWaiting?: number;
   readonly machineShare?: number;
+}
+
+/** All that a command which serves a model takes. */
+export interface EngineFlags extends ModelFlags, CapacityFlags {
+  readonly name?: string;
+  readonly chatTemplate?: string;
+  readonly maxWaiting?: number;
 }
 
 export const MODEL_ARGUMENT = "a Hugging Face model id, or a folder";
@@ -48,15 +52,19 @@ export function addModelFlags(command: Command): Command {
     );
 }
 
-export function addEngineFlags(command: Command): Command {
-  return addModelFlags(command)
-    .option("--name <name>", "the name that requests use (default: the model argument)", nonEmpty)
-    .option("--chat-template <file>", "a Jinja template to use in place of the model's own")
+export function addCapacityFlags(command: Command): Command {
+  return command
     .option("--kv-cache-tokens <n>", "size of the KV cache (default: from free memory)", integer(1))
     .option("--max-model-len <n>", "most tokens in prompt and output (default: the model's context)", integer(2))
     .option("--target-step-ms <ms>", "time between tokens that long prompts are chunked to keep", decimal(0.1))
     .option("--max-slots <n>", "requests that run at once (default: by device)", integer(1))
     .option("--max-step-tokens <n>", "tokens in one step (default: by device)", integer(1))
-    .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1))
     .option("--machine-share <share>", "the part of the cores and free memory that defaults take", decimal(0.001, 1));
+}
+
+export function addEngineFlags(command: Command): Command {
+  return addCapacityFlags(addModelFlags(command))
+    .option("--name <name>", "the name that requests use (default: the model argument)", nonEmpty)
+    .option("--chat-template <file>", "a Jinja template to use in place of the model's own")
+    .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1));
 }

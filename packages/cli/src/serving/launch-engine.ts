@@ -1,5 +1,5 @@
-import { type Engine, startEngine } from "@slipstream/engine";
-import type { EngineFlags } from "../flags/engine.ts";
+import { type Engine, type EngineOptions, startEngine } from "@slipstream/engine";
+import type { CapacityFlags, EngineFlags } from "../flags/engine.ts";
 import type { Logger } from "../logger.ts";
 import { resolveModelOptions } from "../model-options.ts";
 
@@ -11,11 +11,12 @@ export interface LaunchedEngine {
 
 export async function launchEngine(model: string, flags: EngineFlags): Promise<LaunchedEngine> {
   const { options, deviceReason } = await resolveModelOptions(model, flags);
-  const { name = model, kvCacheTokens, targetStepMs, maxSlots, maxStepTokens, maxWaiting, machineShare } = flags;
+  const { name = model, maxWaiting } = flags;
   const engine = await startEngine({
     ...options,
-    ...{ name, kvCacheTokens, targetStepMs, maxSlots, maxStepTokens, maxWaiting, machineShare },
-    maxModelTokens: flags.maxModelLen,
+    ...capacityOf(flags),
+    name,
+    maxWaiting,
     chatTemplatePath: flags.chatTemplate,
   });
   const report = (logger: Logger) => {
@@ -26,4 +27,9 @@ export async function launchEngine(model: string, flags: EngineFlags): Promise<L
     logger.info({ ...identity, maxModelTokens: served?.maxModelTokens, ...sizes }, `loaded ${name}`);
   };
   return { engine, report };
+}
+
+export function capacityOf(flags: CapacityFlags): Partial<EngineOptions> {
+  const { kvCacheTokens, maxModelLen: maxModelTokens, targetStepMs, maxSlots, maxStepTokens, machineShare } = flags;
+  return { kvCacheTokens, maxModelTokens, targetStepMs, maxSlots, maxStepTokens, machineShare };
 }

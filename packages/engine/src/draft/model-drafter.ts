@@ -3,6 +3,7 @@ import type { Runner } from "@slipstream/kernels";
 import { type ServedModel, SlipstreamError } from "@slipstream/protocol";
 import { checkRequest } from "../check-request.ts";
 import { Scheduler, type SchedulerOptions } from "../scheduler/scheduler.ts";
+import { StepWatch } from "../step-watch.ts";
 import { DraftSequence } from "./draft-sequence.ts";
 import type { Draft, DraftSession, DraftSubject, LocalDrafter, Turn } from "./drafter.ts";
 
@@ -17,7 +18,10 @@ export class ModelDrafter implements LocalDrafter {
   readonly model: ServedModel;
   /** For people, such as "AVX-512, 2 threads". */
   readonly description: string;
+  /** The sequences that it drafts for at once. Others wait until one of those is closed. */
+  readonly maxSlots: number;
   readonly #runner: Runner;
+  readonly #watch = new StepWatch();
   readonly #scheduler: Scheduler;
   /** What was asked since the last step was planned: how far to run ahead. */
   readonly #asked = new Map<DraftSequence, number>();
@@ -29,6 +33,7 @@ export class ModelDrafter implements LocalDrafter {
   constructor(model: ServedModel, runner: Runner, options: SchedulerOptions) {
     this.model = model;
     this.description = runner.info.description;
+    this.maxSlots = options.maxSlots;
     this.#runner = runner;
     this.#scheduler = new Scheduler({ ...options, maxWaiting: Number.POSITIVE_INFINITY });
   }
@@ -57,7 +62,9 @@ export class ModelDrafter implements LocalDrafter {
     this.#asked.clear();
     const step = this.#scheduler.plan();
     if (step === undefined) return undefined;
+    this.#watch.submitted(step.work);
     return this.#runner.submit(step.plan).then((result) => {
+      this.#watch.finished(result.busyMs);
       this.#scheduler.commit(step, result);
       return { tokens: step.work.tokens, busyMs: result.busyMs };
     });
@@ -74,6 +81,11 @@ export class ModelDrafter implements LocalDrafter {
     } catch (error) {
       if (!this.#closed) throw error;
     }
+  }
+
+  /** Why steps do not advance, if they do not. */
+  stuck(): string | undefined {
+    return this.#watch.problem();
   }
 
   /** With no session open, throws unless every block is accounted for. */

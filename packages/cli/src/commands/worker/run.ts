@@ -1,11 +1,9 @@
-import { createServer } from "node:http";
 import { parseNatsUrl, parseRedisUrl } from "@slipstream/cluster";
-import { answerProbe, type Probes } from "@slipstream/protocol";
 import { startWorker, type Worker } from "@slipstream/worker";
 import { createLogger } from "../../logger.ts";
 import { print } from "../../output.ts";
 import { launchEngine } from "../../serving/launch-engine.ts";
-import { listen } from "../../serving/listen.ts";
+import { serveProbes } from "../../serving/serve-probes.ts";
 import { untilStopped } from "../../serving/until-stopped.ts";
 import type { WorkerFlags } from "../worker.ts";
 
@@ -30,13 +28,4 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
     await worker?.close();
     engine.close();
   }
-}
-
-/** Resolves to their URL. They are served for as long as the process lives, and do not keep it alive. */
-async function serveProbes({ host, port }: WorkerFlags, probes: Probes): Promise<string> {
-  const server = createServer((request, response) => {
-    if (!answerProbe(request, response, probes)) response.writeHead(404).end();
-  });
-  server.unref().on("connection", (socket) => socket.unref());
-  return `http://${await listen(server, host, port, "--port")}`;
 }

@@ -1,0 +1,35 @@
+import type { Command } from "commander";
+import {
+  addCapacityFlags,
+  addModelFlags,
+  type CapacityFlags,
+  MODEL_ARGUMENT,
+  type ModelFlags,
+} from "../flags/engine.ts";
+import { Subcommand } from "../flags/environment.ts";
+import { addRoleFlags, type NatsFlags, natsFlag, type RoleFlags } from "../flags/network.ts";
+import { nonEmpty } from "../flags/parsers.ts";
+import { examples } from "../output.ts";
+
+export interface DraftWorkerFlags extends RoleFlags, NatsFlags, ModelFlags, CapacityFlags {
+  readonly for: string;
+}
+
+export function draftWorkerCommand(): Command {
+  const command = new Subcommand("draft-worker");
+  command.requiredOption("--for <target>", "the name that the workers serve their model under", nonEmpty);
+  return addCapacityFlags(addModelFlags(addRoleFlags(command, "for probes and metrics").addOption(natsFlag())))
+    .description("run a small model that proposes tokens to a cluster's workers")
+    .argument("<model>", MODEL_ARGUMENT)
+    .addHelpText(
+      "after",
+      examples(
+        "draft-worker HuggingFaceTB/SmolLM2-135M-Instruct --for HuggingFaceTB/SmolLM2-1.7B-Instruct --port 8002",
+        "draft-worker ./my-small-model --for mine --quantize int8 --nats nats://broker:4222",
+      ),
+    )
+    .action(async (model: string, flags: DraftWorkerFlags) => {
+      const { runDraftWorker } = await import("./draft-worker/run.ts");
+      await runDraftWorker(model, flags);
+    });
+}

@@ -1,0 +1,1 @@
+export { DraftWorker, type DraftWorkerLoad, type DraftWorkerOptions, startDraftWorker } from "./draft-worker.ts";
