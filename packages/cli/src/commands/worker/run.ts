@@ -23,7 +23,9 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
     const lines = [`Worker ${worker.id} serving ${flags.name ?? model}`, `  HTTP  ${probes}`, `  NATS  ${natsAddress}`];
     report(logger);
     await untilStopped(() => print([...lines, ...redisLine].join("\n")), engine.fault);
-    await Promise.race([worker.drain(flags.drainTimeout * 1000), engine.fault]);
+    const fault = await Promise.race([worker.drain(flags.drainTimeout * 1000), engine.fault]);
+    if (fault) throw fault;
+    if (engine.load().running === 0) engine.audit();
   } finally {
     await worker?.close();
     engine.close();
