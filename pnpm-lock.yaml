@@ -60,6 +60,9 @@ importers:
       fast-check:
         specifier: ^4.11.1
         version: 4.11.1
+      ioredis:
+        specifier: ^6.2.0
+        version: 6.2.0
       openai:
         specifier: ^6.49.0
         version: 6.49.0(zod@4.6.7)
