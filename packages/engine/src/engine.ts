@@ -12,7 +12,9 @@ import {
 } from "@slipstream/protocol";
 import { checkRequest } from "./check-request.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
+import type { Sequence } from "./scheduler/sequence.ts";
 import type { Step } from "./scheduler/step.ts";
+import { queueIsFull } from "./scheduler/waiting-queue.ts";
 import { sum } from "./statistics.ts";
 import { StepWatch } from "./step-watch.ts";
 import { type StreamHost, TokenStream } from "./token-stream.ts";
@@ -51,7 +53,7 @@ export class Engine implements TokenService {
   readonly #model: ServedModel;
   readonly #runner: Runner;
   readonly #scheduler: Scheduler;
-  readonly #streams = new Set<TokenStream>();
+  readonly #streams = new Map<Sequence, TokenStream>();
   readonly #watch = new StepWatch();
   readonly #totals = { steps: 0, busyMs: 0, idleMs: 0 };
   #reportFault: (fault: SlipstreamError) => void = () => {};
@@ -130,8 +132,9 @@ export class Engine implements TokenService {
     open: (stream) => {
       if (this.#stopped !== undefined) throw this.#stopped;
       checkRequest(stream.sequence.request, this.#model);
-      if (!stream.sequence.done) this.#scheduler.add(stream.sequence);
-      this.#streams.add(stream);
+      const displaced = stream.sequence.done ? undefined : this.#scheduler.add(stream.sequence);
+      if (displaced !== undefined) this.#streams.get(displaced)?.fail(queueIsFull(this.#scheduler.waiting.length));
+      this.#streams.set(stream.sequence, stream);
       this.#wake();
     },
     pause: (stream) => this.#withdraw(stream),
@@ -140,7 +143,7 @@ export class Engine implements TokenService {
       this.#wake();
     },
     close: (stream) => {
-      this.#streams.delete(stream);
+      this.#streams.delete(stream.sequence);
       this.#withdraw(stream);
     },
   };
@@ -202,7 +205,7 @@ export class Engine implements TokenService {
   #stop(reason: SlipstreamError): void {
     if (this.#stopped !== undefined) return;
     this.#stopped = reason;
-    for (const stream of this.#streams) stream.fail(reason);
+    for (const stream of this.#streams.values()) stream.fail(reason);
     this.#watch.close();
     this.#runner.close();
   }

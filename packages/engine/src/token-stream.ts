@@ -1,5 +1,6 @@
 import { abortError, type SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
 import { Sequence } from "./scheduler/sequence.ts";
+import { StreamWatch } from "./stream-watch.ts";
 
 /** A sequence whose reader falls this far behind gives up its slot and blocks, and resumes when it is read. */
 export const MAX_UNREAD_TOKENS = 256;
@@ -25,6 +26,7 @@ const END: Read = { done: true, value: undefined };
  */
 export class TokenStream implements AsyncIterableIterator<TokenChunk> {
   readonly sequence: Sequence;
+  readonly #watch: StreamWatch;
   readonly #host: StreamHost;
   readonly #signal: AbortSignal;
   readonly #fingerprint: string;
@@ -33,7 +35,8 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
   #reader: ((read: Read | Promise<Read>) => void) | undefined;
 
   constructor(request: TokenRequest, signal: AbortSignal, fingerprint: string, host: StreamHost) {
-    this.sequence = new Sequence(request, () => this.#onProgress());
+    this.#watch = new StreamWatch(request);
+    this.sequence = new Sequence(this.#watch.request, () => this.#onProgress());
     this.#host = host;
     this.#signal = signal;
     this.#fingerprint = fingerprint;
@@ -75,16 +78,19 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
       this.#host.open(this);
     } catch (failure) {
       this.#state = { failure };
+      this.#watch.end(this.sequence, failure);
       return;
     }
     this.#state = "open";
     this.#signal.addEventListener("abort", this.#onAbort);
+    this.#watch.keepDeadline(this.sequence, (failure) => this.fail(failure));
   }
 
   #end(state: State): void {
     if (this.#state === "open" || this.#state === "paused") {
       this.#signal.removeEventListener("abort", this.#onAbort);
       this.#host.close(this);
+      this.#watch.end(this.sequence, typeof state === "object" ? state.failure : undefined);
     }
     this.#state = state;
     this.#takeReader()?.(this.next());

@@ -1,4 +1,5 @@
 export * from "./blocks.ts";
+export * from "./deadline.ts";
 export * from "./error.ts";
 export * from "./generation.ts";
 export * from "./limits.ts";

@@ -1,15 +1,17 @@
 import type { StepResult } from "@slipstream/kernels";
-import { type CostRates, SlipstreamError, type TokenLogprobs } from "@slipstream/protocol";
+import type { CostRates, TokenLogprobs } from "@slipstream/protocol";
 import type { PoolShape } from "../cache/block-pool.ts";
 import { CostModel } from "../cost/cost-model.ts";
 import { type Pace, Pacer } from "../cost/pacer.ts";
 import { costRates } from "../cost/rates.ts";
 import type { AttentionShape } from "../cost/work.ts";
 import type { Limits } from "../options.ts";
+import { findReclaim, type Holding } from "./fair-shares.ts";
 import type { Resident } from "./resident.ts";
 import { addCounts, Residents } from "./residents.ts";
 import type { Sequence } from "./sequence.ts";
 import { type PlannedSpan, type Step, StepBuilder } from "./step.ts";
+import { WaitingQueue } from "./waiting-queue.ts";
 
 export interface SchedulerOptions extends Limits {
   /** Each must hold the longest sequence that is added. */
@@ -28,15 +30,14 @@ export type StepDrafts = ReadonlyMap<Resident, readonly number[]>;
  */
 export class Scheduler {
   readonly residents: Residents;
-  /** The first is the next to be admitted. */
-  readonly waiting: Sequence[] = [];
+  readonly waiting: WaitingQueue;
   stepsInFlight = 0;
   preemptions = 0;
   /** Counts from the start. */
   readonly drafts = { proposed: 0, accepted: 0 };
   /** Whether the last admission that was tried found no room. */
   crowded = false;
-  readonly #maxWaiting: number;
+  readonly #capacity: Holding;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
   readonly #costs = new CostModel();
@@ -44,7 +45,8 @@ export class Scheduler {
 
   constructor(options: SchedulerOptions) {
     this.residents = new Residents(options.pools, options.maxSlots, options.expectedOutputTokens);
-    this.#maxWaiting = options.maxWaiting;
+    this.waiting = new WaitingQueue(options.maxWaiting);
+    this.#capacity = { slots: options.maxSlots, blocks: Math.max(...options.pools.map(({ blocks }) => blocks)) };
     this.#step = new StepBuilder(options, options.attention);
     this.#pacer = new Pacer(options.targetStepMs);
     this.#attention = options.attention;
@@ -58,26 +60,26 @@ export class Scheduler {
     return this.residents.count === 0 && this.waiting.length === 0;
   }
 
-  add(sequence: Sequence): void {
-    if (sequence.request.resumed) this.resume(sequence);
-    else if (this.waiting.length < this.#maxWaiting) this.waiting.push(sequence);
-    else throw new SlipstreamError("overloaded", `the queue is full: ${this.waiting.length} requests are waiting`);
+  /** Throws a refusal, or returns the sequence, if any, that lost its place to this one and must be refused. */
+  add(sequence: Sequence): Sequence | undefined {
+    return this.waiting.add(sequence);
   }
 
   /** Takes back a sequence that was removed. It goes first, and is never refused. */
   resume(sequence: Sequence): void {
-    this.waiting.unshift(sequence);
+    this.waiting.resume(sequence);
   }
 
   /** Frees all that the sequence holds. No later step includes it, and the steps in flight add nothing to it. */
   remove(sequence: Sequence): void {
     const resident = this.residents.of(sequence);
     if (resident !== undefined) this.residents.release(resident);
-    else if (this.waiting.includes(sequence)) this.waiting.splice(this.waiting.indexOf(sequence), 1);
+    else this.waiting.remove(sequence);
   }
 
   /** Running streams get their next token first. Prompts fill what is left of the step's tokens and time. */
   plan(drafts?: StepDrafts): Step | undefined {
+    if (this.crowded && this.waiting.isShared) this.#reclaim();
     const residents = this.residents.inOrder();
     const prefilling = this.#planDecodes(residents, drafts);
     const pace = prefilling.length + this.waiting.length > 0 ? this.#pacer.pace(this.#step.work) : undefined;
@@ -118,6 +120,15 @@ export class Scheduler {
     return prefilling;
   }
 
+  /** Preempts one sequence of a tenant that holds more than its share, for one that waits. */
+  #reclaim(): void {
+    const reclaim = findReclaim(this.waiting.heads(), this.residents.inOrder(), this.#capacity);
+    if (reclaim === undefined) return;
+    this.#preempt(reclaim.victim);
+    this.waiting.owed = reclaim.claimant;
+    this.crowded = false;
+  }
+
   /** Its full blocks stay cached for as long as nothing needs them, so it may not have to compute them again. */
   #preempt(resident: Resident): void {
     this.residents.release(resident);
@@ -139,17 +150,13 @@ export class Scheduler {
   #admitWaiting(residents: readonly Resident[], pace: Pace | undefined): void {
     if (this.waiting.length === 0 || this.#step.full) return;
     let reservedBlocks = this.residents.reservedBlocks(residents);
-    for (let index = 0, room = true; room && index < this.waiting.length; ) {
-      const admitted = this.residents.admit(this.waiting[index] as Sequence, reservedBlocks);
+    for (const sequence of this.waiting.inTurn()) {
+      const admitted = this.residents.admit(sequence, reservedBlocks);
       this.crowded = admitted === "no-room";
       if (admitted === "no-room") return;
-      if (admitted === "awaits-prefix") {
-        index++;
-        continue;
-      }
-      this.waiting.splice(index, 1);
-
-      room = this.#planChunk(admitted, pace);
+      if (admitted === "awaits-prefix") continue;
+      this.waiting.admitted(sequence, sequence.length - admitted.plannedTokens);
+      if (!this.#planChunk(admitted, pace)) return;
       reservedBlocks = addCounts(reservedBlocks, this.residents.reservedBlocks([admitted]));
     }
   }
@@ -174,6 +181,7 @@ export class Scheduler {
     for (let output = firstOutput; sequence.finish === undefined; output++) {
       const token = result.tokens[output] as number;
       sequence.append(token);
+      this.waiting.served(sequence, 1);
       if (topLogprobs !== undefined) sequence.unreadLogprobs.push(readLogprobs(result, output, topLogprobs));
       if (accepted === drafts.length || token !== drafts[accepted]) break;
       accepted++;

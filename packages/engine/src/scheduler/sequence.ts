@@ -2,6 +2,7 @@ import {
   BLOCK_TOKENS,
   type BlockHash,
   BlockHashChain,
+  DEFAULT_TENANT,
   type FinishReason,
   type TokenLogprobs,
   type TokenRequest,
@@ -10,6 +11,7 @@ import {
 /** A request and all that it has produced. It outlives preemption: nothing here depends on the device. */
 export class Sequence {
   readonly request: TokenRequest;
+  readonly tenant: string;
   readonly promptTokens: number;
   /** The length at which the output ends, unless a stop token comes first. */
   readonly maxLength: number;
@@ -22,6 +24,8 @@ export class Sequence {
   finish: FinishReason | undefined;
   /** How much of the prompt was cached when it was first admitted. */
   cachedTokens: number | undefined;
+  /** When that was. */
+  admittedAtMs: number | undefined;
   /** A block of its prefix that it waits for another sequence to compute. */
   awaitedBlock: BlockHash | undefined;
   readonly promptLogprobs: TokenLogprobs[] = [];
@@ -35,6 +39,7 @@ export class Sequence {
 
   constructor(request: TokenRequest, onProgress: () => void) {
     this.request = request;
+    this.tenant = request.tenant ?? DEFAULT_TENANT;
     this.onProgress = onProgress;
     this.promptTokens = request.prompt.length;
     this.maxLength = this.promptTokens + request.maxTokens;
@@ -45,6 +50,10 @@ export class Sequence {
     this.tokens.set(request.generated, this.promptTokens);
     this.finish = this.#finishAfter(request.generated.at(-1));
     this.#hashChain = new BlockHashChain(request.model, request.cacheSalt);
+  }
+
+  get wasAdmitted(): boolean {
+    return this.admittedAtMs !== undefined;
   }
 
   get outputTokens(): number {
