@@ -15,7 +15,13 @@ async function serve(family, options = {}) {
     kvCacheTokens: 4096,
     ...options,
   });
-  const gateway = await startGateway({ service: engine, host: "127.0.0.1", port: 0, grpcPort: 0, logger: console });
+  const gateway = await startGateway({
+    service: engine,
+    host: "127.0.0.1",
+    port: 0,
+    grpcPort: 0,
+    logger: { info() {}, error: console.error },
+  });
   const clients = new Clients(gateway);
   afterAll(async () => {
     clients.close();

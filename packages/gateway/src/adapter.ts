@@ -1,21 +1,28 @@
 import { once } from "node:events";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { listenFailure, type Probes } from "@slipstream/protocol";
-import type { Authenticate } from "./api-keys.ts";
-import type { Logger } from "./failure.ts";
+import type { Exchanges } from "./exchange/exchanges.ts";
 import type { RequestPath } from "./path/request-path.ts";
+
+/** Both in PEM. The certificate may be followed by its chain. */
+export interface TlsIdentity {
+  readonly cert: string;
+  readonly key: string;
+}
 
 /** What the HTTP and gRPC adapters are given. */
 export interface AdapterContext {
   readonly path: RequestPath;
+  readonly exchanges: Exchanges;
   readonly probes: Probes;
-  readonly authenticate: Authenticate;
-  readonly logger: Logger;
+  readonly tls: TlsIdentity | undefined;
+  readonly corsOrigins: readonly string[];
 }
 
 export interface Listener {
   /** `host:port`, with the port that was bound. */
   readonly address: string;
+  readonly sockets: Server;
   /** Stops listening, and resolves when the last connection has ended. */
   close(): Promise<void>;
   /** Cuts the connections that are left. */

@@ -40,7 +40,7 @@ test("probes and gRPC health follow liveness", async () => {
 });
 
 test("with API keys, all but health checks need one", async () => {
-  const { clients, service, probe, check } = await start({ apiKeys: ["first", "second"] });
+  const { clients, service, probe, check } = await start({ tenantOf: (key) => ({ first: "a", second: "b" })[key] });
   for (const way of WAYS) await expect(clients.ask(way, { prompt: "Hi" })).rejects.toThrow(/valid API key/);
   expect(service.requests).toEqual([]);
   expect([await probe("/v1/models"), await probe("/readyz"), await check()]).toEqual([401, 200, Serving.SERVING]);

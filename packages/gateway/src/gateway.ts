@@ -1,47 +1,64 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Server as TlsServer } from "node:tls";
 import type { Probes, TokenService } from "@slipstream/protocol";
-import type { AdapterContext, Listener } from "./adapter.ts";
-import { bearerAuthentication } from "./api-keys.ts";
+import type { AdapterContext, Listener, TlsIdentity } from "./adapter.ts";
+import { type Bounds, resolveBounds } from "./exchange/bounds.ts";
+import { Exchanges } from "./exchange/exchanges.ts";
+import type { TenantOf } from "./exchange/tenants.ts";
 import type { Logger } from "./failure.ts";
 import { listenGrpc } from "./grpc/server.ts";
 import { listenHttp } from "./http/server.ts";
 import { RequestPath } from "./path/request-path.ts";
 
-export interface GatewayOptions {
+export interface GatewayOptions extends Partial<Bounds>, Partial<Pick<Probes, "live" | "metrics">> {
   readonly service: TokenService;
   readonly host: string;
   /** 0 takes a free port, here and in `grpcPort`. */
   readonly port: number;
   readonly grpcPort: number;
   readonly logger: Logger;
-  /** When there are any, every request but a health check must carry one. */
-  readonly apiKeys?: readonly string[];
-  /** Why the process should be restarted, if it should. */
-  readonly live?: Probes["live"];
+  /** When given, every request but a probe must carry a key that it knows. */
+  readonly tenantOf?: TenantOf;
+  /** When given, both ports speak TLS alone. */
+  readonly tls?: TlsIdentity;
+  /** The web pages that may call the HTTP API, or `*` for all. */
+  readonly corsOrigins?: readonly string[];
 }
 
 export interface Gateway {
   readonly httpUrl: string;
   readonly grpcAddress: string;
+  /** For the connections that are made from now on. */
+  renewTls(tls: TlsIdentity): void;
+  /** Fails readiness but serves on, so that load balancers can look away before any request is refused. */
+  turnUnready(): void;
   /** Takes no more requests, and gives open ones `graceMs` to finish before they fail as `unavailable`. */
-  close(graceMs?: number): Promise<void>;
+  close(graceMs: number): Promise<void>;
 }
 
-const DEFAULT_GRACE_MS = 5000;
 /** How long clients have to read their last bytes before their connections are cut. */
 const LINGER_MS = 500;
 
 /** Resolves once both APIs listen and the tokenizers of the models known so far are loaded. */
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  const { service, host, logger, apiKeys = [], live = () => undefined } = options;
+  const { service, host, tls, corsOrigins = [], live = () => undefined, metrics } = options;
   const path = new RequestPath(service);
-  const probes = { live, ready: () => (path.isDraining ? "shutting down" : undefined) };
-  const context: AdapterContext = { path, probes, logger, authenticate: bearerAuthentication(apiKeys) };
+  const exchanges = new Exchanges(options.tenantOf, resolveBounds(options), options.logger);
+  let unready: string | undefined;
+  const probes = { live, metrics, ready: () => unready };
+  const context: AdapterContext = { path, exchanges, probes, tls, corsOrigins };
 
   const listeners: Listener[] = [];
-  async function close(graceMs = DEFAULT_GRACE_MS): Promise<void> {
-    await atMost(graceMs, path.drain());
-    path.abortAll();
+  function renewTls(renewed: TlsIdentity): void {
+    for (const { sockets } of listeners) if (sockets instanceof TlsServer) sockets.setSecureContext(renewed);
+  }
+  function turnUnready(): void {
+    unready = "shutting down";
+  }
+  async function close(graceMs: number): Promise<void> {
+    turnUnready();
+    await atMost(graceMs, exchanges.drain());
+    exchanges.failAll();
     await atMost(LINGER_MS, Promise.all(listeners.map((listener) => listener.close())));
     for (const listener of listeners) listener.destroy();
   }
@@ -52,7 +69,8 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     const grpc = await listenGrpc(context, host, options.grpcPort);
     listeners.push(grpc);
     await path.models.preload();
-    return { httpUrl: `http://${http.address}`, grpcAddress: grpc.address, close };
+    const httpUrl = `${tls ? "https" : "http"}://${http.address}`;
+    return { httpUrl, grpcAddress: grpc.address, renewTls, turnUnready, close };
   } catch (error) {
     await close(0);
     throw error;

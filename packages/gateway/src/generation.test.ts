@@ -249,10 +249,12 @@ describe.each(WAYS)("%s", (way) => {
     });
 
     test("an unexpected error is logged, and its text is not sent", async () => {
-      const error = new Error("private");
+      const error = new Error("private\n    at a private place");
       play(error);
       await expect(ask()).rejects.toMatchObject(failure(500, 13, /see its log$/));
-      expect(logged.pop()).toEqual({ err: error });
+      const line = logged.pop();
+      expect(line.frames[0]).toContain("generation.test.ts");
+      expect(JSON.stringify(line)).not.toContain("private");
     });
 
     test("a failure in one choice ends the answer with an error, and stops the others", async () => {

@@ -31,7 +31,7 @@ async function serve(model: string, flags: ApiFlags & EngineFlags): Promise<void
     const logger = createLogger(flags.logLevel);
     const onListening = () => report(logger);
     const health = { fault: engine.fault, live: () => engine.stuck() };
-    await serveApi({ service: engine, model: engine.models()[0], ...health, flags, logger, onListening });
+    await serveApi({ service: engine, engine, model: engine.models()[0], ...health, flags, logger, onListening });
   } finally {
     engine.close();
   }

@@ -1,6 +1,6 @@
 import type { Routing } from "@slipstream/cluster";
-import { type Command, Option } from "commander";
-import { decimal, nonEmpty, port } from "./parsers.ts";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { decimal, integer, listOf, nonEmpty, port } from "./parsers.ts";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_GRPC_PORT = 50_051;
@@ -16,11 +16,20 @@ export interface RoleFlags {
 }
 
 /** What a role that takes clients' requests adds. */
-export interface ApiFlags extends RoleFlags {
+export interface ApiFlags extends RoleFlags, DrainFlags {
   readonly grpcPort: number;
   readonly apiKey?: readonly string[];
   /** False with --no-auth. */
   readonly auth: boolean;
+  readonly apiKeysFile?: string;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly corsOrigin?: readonly string[];
+  readonly maxOpenRequests?: number;
+  /** This and the rest are in seconds. */
+  readonly requestTimeout?: number;
+  readonly stallTimeout?: number;
+  readonly drainDelay: number;
 }
 
 export interface NatsFlags {
@@ -53,13 +62,31 @@ export function addRoleFlags(command: Command, portPurpose: string): Command {
 }
 
 export function addApiFlags(command: Command): Command {
+  const addKey = (key: string, keys: string[] = []) => [...keys, nonEmpty(key).trim()];
+  const addOrigins = (text: string, origins: string[] = []) => [...origins, ...listOf(origin)(text)];
+  const seconds = decimal(0.001, 86_400);
+  const noAuth = new Option("--no-auth", "let anyone in, even on an address other than loopback");
   return addRoleFlags(command, "for HTTP")
     .option("--grpc-port <port>", "for gRPC; 0 takes a free port", port, DEFAULT_GRPC_PORT)
-    .option("--api-key <key>", "a key that clients must send; may be repeated", (key, keys: string[] = []) => [
-      ...keys,
-      nonEmpty(key).trim(),
-    ])
-    .addOption(new Option("--no-auth", "let anyone in, even on an address other than loopback").conflicts("apiKey"));
+    .option("--api-key <key>", "a key of the default tenant; may be repeated", addKey)
+    .option("--api-keys-file <file>", "lines of TENANT KEY, reloaded on change", nonEmpty)
+    .addOption(noAuth.conflicts(["apiKey", "apiKeysFile"]))
+    .option("--tls-cert <file>", "a certificate and its chain, in PEM, for both ports; reloaded on change", nonEmpty)
+    .option("--tls-key <file>", "the certificate's private key", nonEmpty)
+    .option("--cors-origin <origins>", "web pages that may call the API, with commas between them, or *", addOrigins)
+    .option("--max-open-requests <n>", "one tenant's, before more are refused (default: 8192)", integer(1))
+    .option("--request-timeout <seconds>", "the longest that a request may take (default: no limit)", seconds)
+    .option("--stall-timeout <seconds>", "how long a client may leave its answer unread (default: 120)", seconds)
+    .option("--drain-delay <seconds>", "how long new requests are still taken after SIGTERM", decimal(0, 3600), 0)
+    .addOption(drainTimeoutFlag());
+}
+
+/** Spelled as browsers send it. */
+function origin(text: string): string {
+  if (text === "*") return text;
+  if (/^https?:\/\/[^/*]+\/?$/i.test(text) && URL.canParse(text)) return new URL(text).origin;
+  if (/^[a-z-]+:\/\/[\w.-]+$/.test(text)) return text;
+  throw new InvalidArgumentError("Expected origins such as https://app.example.com or http://localhost:3000, or *.");
 }
 
 export function natsFlag(): Option {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { type AddressInfo, BlockList, createServer, type Server } from "node:net";
 import { listenFailure, SlipstreamError } from "@slipstream/protocol";
 import type { ApiFlags } from "../flags/network.ts";
+import { loadAccess } from "./access.ts";
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet("127.0.0.0", 8);
@@ -19,9 +20,11 @@ export async function listen(server: Server, host: string, port: number, portFla
   return `${family === "IPv6" ? `[${address}]` : address}:${bound}`;
 }
 
-/** Refuses an unsafe or taken address now, and not after a model has been downloaded and loaded. */
-export async function checkApiFlags({ host, port, grpcPort, auth, apiKey }: ApiFlags): Promise<void> {
-  if (auth && !apiKey && !(await isLoopback(host))) {
+/** Refuses an unsafe or taken address, or a bad file, now, and not after a model has been downloaded and loaded. */
+export async function checkApiFlags(flags: ApiFlags): Promise<void> {
+  const { host, port, grpcPort, auth } = flags;
+  const { tenantOf } = await loadAccess(flags);
+  if (auth && !tenantOf && !(await isLoopback(host))) {
     const problem = `--host ${host} lets other machines in: set --api-key, or --no-auth to serve anyone`;
     throw new SlipstreamError("invalid_argument", problem);
   }

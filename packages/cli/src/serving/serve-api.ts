@@ -1,9 +1,14 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Engine } from "@slipstream/engine";
 import { type Gateway, startGateway } from "@slipstream/gateway";
 import { hasChatTemplate } from "@slipstream/model";
 import type { Probes, ServedModel, SlipstreamError, TokenService } from "@slipstream/protocol";
 import { type ApiFlags, DEFAULT_GRPC_PORT, DEFAULT_HOST } from "../flags/network.ts";
 import type { Logger } from "../logger.ts";
 import { print } from "../output.ts";
+import { observeEngine } from "../telemetry/observed.ts";
+import { startTelemetry } from "../telemetry/telemetry.ts";
+import { type Access, loadAccess } from "./access.ts";
 import { untilStopped } from "./until-stopped.ts";
 
 const QUESTION = "What is the capital of France?";
@@ -11,6 +16,8 @@ const TEXT_TIMEOUT_MS = 30_000;
 
 export interface ApiOptions {
   readonly service: TokenService;
+  /** Where the service is an engine in this process. */
+  readonly engine?: Engine;
   readonly flags: ApiFlags;
   readonly logger: Logger;
   /** The model to show a request for, where the command has one. */
@@ -22,30 +29,49 @@ export interface ApiOptions {
 
 /** Serves HTTP and gRPC until the process is told to stop, and then finishes the requests that are open. */
 export async function serveApi(options: ApiOptions): Promise<void> {
-  const { service, flags, logger, model, fault, live, onListening } = options;
-  const { host, port, grpcPort, apiKey: apiKeys } = flags;
-  const gateway = await startGateway({ service, host, port, grpcPort, apiKeys, logger, live });
+  const { service, engine, flags, logger, live } = options;
+  const { host, port, grpcPort, maxOpenRequests, requestTimeout, stallTimeout } = flags;
+  const access = await loadAccess(flags);
+  const telemetry = await startTelemetry(engine ? "serve" : "gateway", logger);
+  if (engine) observeEngine(engine);
+  const gateway = await startGateway({
+    ...{ service, host, port, grpcPort, logger, live, maxOpenRequests },
+    metrics: telemetry.metrics,
+    tenantOf: access.tenantOf,
+    tls: access.tls,
+    corsOrigins: flags.corsOrigin,
+    requestTimeoutMs: requestTimeout && requestTimeout * 1000,
+    stallTimeoutMs: stallTimeout && stallTimeout * 1000,
+  });
   try {
-    const lines = [
-      model ? `Serving ${model.name}` : "Serving the cluster's models",
-      `  HTTP  ${gateway.httpUrl}`,
-      `  gRPC  ${gateway.grpcAddress}`,
-      ...(model ? await suggestRequests(gateway, model, apiKeys !== undefined) : []),
-    ];
-    await untilStopped(() => {
-      onListening?.();
-      print(lines.join("\n"));
-    }, fault);
+    access.watch(gateway, logger);
+    await announceAndServe(gateway, access, options);
+    gateway.turnUnready();
+    await sleep(flags.drainDelay * 1000);
   } finally {
-    await gateway.close();
+    await gateway.close(flags.drainTimeout * 1000);
+    await telemetry.close();
   }
 }
 
-async function suggestRequests({ httpUrl, grpcAddress }: Gateway, model: ServedModel, needsKey: boolean) {
+async function announceAndServe(gateway: Gateway, access: Access, { model, fault, onListening }: ApiOptions) {
+  const lines = [
+    model ? `Serving ${model.name}` : "Serving the cluster's models",
+    `  HTTP  ${gateway.httpUrl}`,
+    `  gRPC  ${gateway.grpcAddress}`,
+    ...(model ? await suggestRequests(gateway, model, access) : []),
+  ];
+  await untilStopped(() => {
+    onListening?.();
+    print(lines.join("\n"));
+  }, fault);
+}
+
+async function suggestRequests({ httpUrl, grpcAddress }: Gateway, model: ServedModel, { tenantOf, tls }: Access) {
   const chats = hasChatTemplate(await model.textFiles(AbortSignal.timeout(TEXT_TIMEOUT_MS)));
   const input = chats ? { messages: [{ role: "user", content: QUESTION }] } : { prompt: "Once upon a time" };
   const body = JSON.stringify({ model: model.name, ...input, max_tokens: 64 });
-  const key = needsKey ? ' -H "Authorization: Bearer $SLIPSTREAM_API_KEY"' : "";
+  const key = tenantOf ? ' -H "Authorization: Bearer $SLIPSTREAM_API_KEY"' : "";
   const lines = [
     "",
     "Try it from another terminal:",
@@ -53,6 +79,7 @@ async function suggestRequests({ httpUrl, grpcAddress }: Gateway, model: ServedM
     `    -d '${body.replaceAll("'", `'\\''`)}'`,
   ];
   const command = process.env.npm_lifecycle_event === "start" ? "npm start --" : "slipstream";
-  const url = grpcAddress === `${DEFAULT_HOST}:${DEFAULT_GRPC_PORT}` ? "" : ` --url ${grpcAddress}`;
+  const address = tls ? `grpcs://${grpcAddress}` : grpcAddress;
+  const url = address === `${DEFAULT_HOST}:${DEFAULT_GRPC_PORT}` ? "" : ` --url ${address}`;
   return chats ? [...lines, `  ${command} chat${url}`] : lines;
 }

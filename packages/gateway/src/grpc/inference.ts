@@ -1,52 +1,59 @@
-import type { handleUnaryCall, Server, ServerUnaryCall } from "@grpc/grpc-js";
+import type { handleUnaryCall, Server } from "@grpc/grpc-js";
 import * as v1 from "@slipstream/protocol/v1";
 import type { AdapterContext } from "../adapter.ts";
+import type { Exchange } from "../exchange/exchange.ts";
 import { collect } from "../path/output.ts";
-import type { OnClientGone } from "../path/request-path.ts";
+import { admit, idMetadata, notingSizes, openExchange } from "./exchange.ts";
 import { fromGenerateRequest, fromPrompt, toChoice, toHeader } from "./messages.ts";
-import { authorizationOf, toStatus } from "./status.ts";
+import { failWithStatus } from "./status.ts";
 import { type StreamCall, StreamWriter, serializeStreamMessage } from "./stream-writer.ts";
 
-/** A deadline that passes is also reported as a cancellation. */
-function onClientGone(call: Pick<ServerUnaryCall<unknown, unknown>, "once">): OnClientGone {
-  return (callback) => call.once("cancelled", callback);
-}
-
 /** Serves `slipstream.v1.InferenceService`. */
-export function addInference(server: Server, { path, authenticate, logger }: AdapterContext): void {
-  function unary<Request, Response>(
-    answer: (request: Request, gone: OnClientGone) => Promise<Response>,
+export function addInference(server: Server, { path, exchanges }: AdapterContext): void {
+  function unary<Request extends object, Response>(
+    answer: (request: Request, exchange: Exchange) => Promise<Response>,
   ): handleUnaryCall<Request, Response> {
     return async (call, respond) => {
+      const exchange = openExchange(call, exchanges);
       try {
-        authenticate(authorizationOf(call));
-        respond(null, await answer(call.request, onClientGone(call)));
+        admit(call, exchange);
+        const response = await answer(call.request, exchange);
+        exchange.end();
+        call.sendMetadata(idMetadata(exchange));
+        respond(null, response);
       } catch (error) {
-        respond(toStatus(error, logger));
+        respond(failWithStatus(error, exchange));
       }
     };
   }
 
   async function generateStream(call: StreamCall): Promise<void> {
-    const writer = new StreamWriter(call);
+    const exchange = openExchange(call, exchanges);
+    const writer = new StreamWriter(call, idMetadata(exchange));
     try {
-      authenticate(authorizationOf(call));
-      writer.finish(await path.generate(fromGenerateRequest(call.request), writer, onClientGone(call)));
+      admit(call, exchange);
+      const usage = await path.generate(fromGenerateRequest(call.request), writer, exchange);
+      exchange.end();
+      writer.finish(usage);
     } catch (error) {
-      if (!call.cancelled) writer.fail(toStatus(error, logger));
+      const status = failWithStatus(error, exchange);
+      if (!call.cancelled) writer.fail(status);
     }
   }
 
   const handlers: v1.InferenceServiceServer = {
     generateStream,
-    generate: unary(async (request, gone) => {
+    generate: unary(async (request, exchange) => {
       const { header, choices, usage } = await collect((sink) =>
-        path.generate(fromGenerateRequest(request), sink, gone),
+        path.generate(fromGenerateRequest(request), sink, exchange),
       );
       return { header: toHeader(header), choices: choices.map((choice) => toChoice(choice, header.codec)), usage };
     }),
-    tokenize: unary(async (request, gone) => {
-      const { tokens, maxModelTokens } = await path.tokenize({ ...request, prompt: fromPrompt(request.prompt) }, gone);
+    tokenize: unary(async (request, exchange) => {
+      const { tokens, maxModelTokens } = await path.tokenize(
+        { ...request, prompt: fromPrompt(request.prompt) },
+        exchange,
+      );
       return { tokenIds: tokens, maxModelLen: maxModelTokens };
     }),
     detokenize: unary(async ({ model, tokenIds }) => ({ text: await path.detokenize({ model, tokens: tokenIds }) })),
@@ -59,7 +66,7 @@ export function addInference(server: Server, { path, authenticate, logger }: Ada
       })),
     })),
   };
-  const definition = v1.InferenceServiceService;
+  const definition = notingSizes(v1.InferenceServiceService);
   server.addService(
     { ...definition, generateStream: { ...definition.generateStream, responseSerialize: serializeStreamMessage } },
     handlers,

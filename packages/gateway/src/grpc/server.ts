@@ -1,4 +1,5 @@
-import { createServer } from "node:net";
+import { createServer, type Socket } from "node:net";
+import { createServer as createTlsServer } from "node:tls";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { LIMITS } from "@slipstream/protocol";
 import { type AdapterContext, bind, type Listener } from "../adapter.ts";
@@ -21,9 +22,13 @@ export async function listenGrpc(context: AdapterContext, host: string, port: nu
 
   // Listening is done here, because grpc-js would print lines of its own about a port in use.
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
-  const sockets = createServer({ noDelay: true }, (socket) => injector.injectConnection(socket));
+  const inject = (socket: Socket) => injector.injectConnection(socket);
+  const sockets = context.tls
+    ? createTlsServer({ noDelay: true, ALPNProtocols: ["h2"], ...context.tls }, inject)
+    : createServer({ noDelay: true }, inject);
   return {
     address: await bind(sockets, host, port, "--grpc-port"),
+    sockets,
     close() {
       sockets.close();
       return new Promise((resolve) => server.tryShutdown(() => resolve()));

@@ -1,7 +1,8 @@
-import { type Metadata, status } from "@grpc/grpc-js";
+import { type StatusObject, status } from "@grpc/grpc-js";
 import type { ErrorCode } from "@slipstream/protocol";
-import { type Logger, toFailure } from "../failure.ts";
+import type { Exchange } from "../exchange/exchange.ts";
 import { renameField } from "../field-names.ts";
+import { idMetadata } from "./exchange.ts";
 
 const STATUS_BY_CODE: Record<ErrorCode, status> = {
   invalid_argument: status.INVALID_ARGUMENT,
@@ -17,17 +18,15 @@ const STATUS_BY_CODE: Record<ErrorCode, status> = {
 /** The text travels in a header, percent-encoded, and many clients take 8 KiB of headers at most. */
 const DETAILS_BYTES = 2048;
 
-export function toStatus(error: unknown, logger: Logger): { code: status; details: string } {
-  const { code, message } = toFailure(renameField(error, protoName), logger);
+/** Fails the exchange, and words the failure for gRPC. */
+export function failWithStatus(error: unknown, exchange: Exchange): StatusObject {
+  const { code, message } = exchange.fail(renameField(error, protoName));
   // Going through UTF-8 also replaces half characters, on which grpc-js would throw.
-  return { code: STATUS_BY_CODE[code], details: Buffer.from(message).toString("utf8", 0, DETAILS_BYTES) };
+  const details = Buffer.from(message).toString("utf8", 0, DETAILS_BYTES);
+  return { code: STATUS_BY_CODE[code], details, metadata: idMetadata(exchange) };
 }
 
 function protoName(field: string): string {
   if (field === "tokens") return "token_ids";
   return field.replace(/^(prompt(?:s\[\d+\])?)\.(messages|chat_template_kwargs)/, "$1.chat.$2");
-}
-
-export function authorizationOf(call: { readonly metadata: Metadata }): string | undefined {
-  return call.metadata.get("authorization")[0]?.toString();
 }

@@ -1,12 +1,12 @@
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
-import type { ServerWritableStream } from "@grpc/grpc-js";
+import type { Metadata, ServerWritableStream } from "@grpc/grpc-js";
 import type { TextCodec } from "@slipstream/model";
 import * as v1 from "@slipstream/protocol/v1";
 import type { ChoiceOutput, Header, OutputSink, Usage } from "../path/output.ts";
 import { toChoice, toHeader } from "./messages.ts";
 
 /** With this many tokens waiting behind an unsent message, generation is no longer read. */
-const WAITING_TOKENS = 512;
+const WAITING_TOKENS = 128;
 
 export type StreamCall = ServerWritableStream<v1.GenerateStreamRequest, v1.GenerateStreamResponse>;
 
@@ -26,6 +26,8 @@ export function serializeStreamMessage(message: v1.GenerateStreamResponse): Buff
 /** Keeps one message on its way at a time. Pieces that arrive meanwhile leave together, as the next one. */
 export class StreamWriter implements OutputSink {
   readonly #call: StreamCall;
+  /** Until the first message takes it along. */
+  #metadata: Metadata | undefined;
   #codec: TextCodec | undefined;
   #header: v1.Header | undefined;
   #waiting: v1.Choice[] = [];
@@ -34,8 +36,9 @@ export class StreamWriter implements OutputSink {
   #caughtUp: Promise<void> | undefined;
   #resolveCaughtUp: (() => void) | undefined;
 
-  constructor(call: StreamCall) {
+  constructor(call: StreamCall, metadata: Metadata) {
     this.#call = call;
+    this.#metadata = metadata;
     // After a cancellation, grpc-js never reports the write that was on its way.
     call.once("cancelled", () => this.#resolveCaughtUp?.());
   }
@@ -43,6 +46,11 @@ export class StreamWriter implements OutputSink {
   start(header: Header): void {
     this.#codec = header.codec;
     this.#header = toHeader(header);
+  }
+
+  /** An empty message. HTTP/2's pings keep a connection open, but not a stream that passes through a proxy. */
+  keepAlive(): void {
+    if (!this.#isSending) this.#send(undefined);
   }
 
   write(piece: ChoiceOutput): Promise<void> | undefined {
@@ -69,6 +77,8 @@ export class StreamWriter implements OutputSink {
   }
 
   #send(usage: Usage | undefined): void {
+    if (this.#metadata !== undefined) this.#call.sendMetadata(this.#metadata);
+    this.#metadata = undefined;
     const message = { header: this.#header, choices: this.#waiting, usage };
     this.#header = undefined;
     this.#waiting = [];

@@ -1,6 +1,6 @@
 import { type ErrorCode, LIMITS, SlipstreamError } from "@slipstream/protocol";
 import type { FastifyError, FastifyReply } from "fastify";
-import { type Logger, toFailure } from "../failure.ts";
+import type { Exchange } from "../exchange/exchange.ts";
 
 const RETRY_AFTER_SECONDS = 1;
 
@@ -26,14 +26,14 @@ export function errorBody({ code, message, field }: SlipstreamError): object {
   return { error: { message, type: BY_CODE[code].type, param: field ?? null, code } };
 }
 
-export function sendError(error: unknown, reply: FastifyReply, logger: Logger): void {
-  const refused = (error as Partial<FastifyError> | undefined)?.statusCode;
+export function sendError(error: unknown, reply: FastifyReply, exchange: Exchange): void {
+  const refused = error instanceof SlipstreamError ? undefined : (error as Partial<FastifyError>)?.statusCode;
   if (refused !== undefined && refused < 500) {
     const message = FRAMEWORK_MESSAGES[refused] ?? (error as FastifyError).message;
-    reply.code(refused).send(errorBody(new SlipstreamError("invalid_argument", message)));
+    reply.code(refused).send(errorBody(exchange.fail(new SlipstreamError("invalid_argument", message))));
     return;
   }
-  const failure = toFailure(error, logger);
+  const failure = exchange.fail(error);
   if (failure.code === "overloaded" || failure.code === "unavailable") reply.header("retry-after", RETRY_AFTER_SECONDS);
   if (failure.code === "unauthenticated") reply.header("www-authenticate", "Bearer");
   reply.code(BY_CODE[failure.code].status).send(errorBody(failure));

@@ -1,6 +1,7 @@
 import type { ServerResponse } from "node:http";
 import type { SlipstreamError } from "@slipstream/protocol";
-import type { ChoiceOutput, Header, Usage } from "../path/output.ts";
+import type { FastifyReply } from "fastify";
+import type { ChoiceOutput, Header, OutputSink, Usage } from "../path/output.ts";
 import { type ChoiceFormat, type Endpoint, envelope, usageBody } from "./endpoint.ts";
 import { errorBody } from "./errors.ts";
 
@@ -11,35 +12,46 @@ export interface EventOptions {
 }
 
 /** Writes a generation as server-sent events. What surrounds an event's choice is serialised once. */
-export class EventWriter {
+export class EventWriter implements OutputSink {
+  readonly #reply: FastifyReply;
   readonly #response: ServerResponse;
   readonly #options: EventOptions;
-  readonly #format: ChoiceFormat;
-  readonly #opening: string;
   readonly #closing: string;
+  #started: { readonly format: ChoiceFormat; readonly envelope: object } | undefined;
+  #opening = "";
   #caughtUp: Promise<void> | undefined;
 
-  constructor(response: ServerResponse, header: Header, options: EventOptions) {
-    this.#response = response;
+  constructor(reply: FastifyReply, options: EventOptions) {
+    this.#reply = reply;
+    this.#response = reply.raw;
     this.#options = options;
-    this.#format = { codec: header.codec, isStreamed: true, withTokenIds: options.withTokenIds };
-    this.#opening = `data: ${JSON.stringify(envelope(options.endpoint, header, true)).slice(0, -1)},"choices":[`;
     this.#closing = options.withUsage ? '],"usage":null}\n\n' : "]}\n\n";
-    response.writeHead(200, {
-      "content-type": "text/event-stream; charset=utf-8",
-      "cache-control": "no-cache",
-      // Or nginx would hold the events back.
-      "x-accel-buffering": "no",
-    });
+  }
+
+  start(header: Header): void {
+    const { endpoint, withTokenIds } = this.#options;
+    const format = { codec: header.codec, isStreamed: true, withTokenIds };
+    this.#started ??= { format, envelope: envelope(endpoint, header, true) };
+    const fields = { ...this.#started.envelope, system_fingerprint: header.fingerprint };
+    this.#opening = `data: ${JSON.stringify(fields).slice(0, -1)},"choices":[`;
+    this.#sendHead();
+  }
+
+  /** A comment, which clients skip. */
+  keepAlive(): void {
+    this.#sendHead();
+    if (this.#caughtUp === undefined) this.#response.write(": keep-alive\n\n");
   }
 
   /** Returns a promise when the socket's buffer is full. */
   write(piece: ChoiceOutput): Promise<void> | undefined {
+    if (this.#started === undefined) throw new Error("a piece was written before its stream started");
     const { endpoint, withTokenIds } = this.#options;
     const hasNews = piece.text !== "" || piece.isFirst || piece.finish !== undefined || piece.scored !== undefined;
     if (!hasNews && !withTokenIds) return undefined;
     const announcement = piece.isFirst && endpoint.announce ? this.#event(endpoint.announce(piece.index)) : "";
-    if (this.#response.write(announcement + this.#event(endpoint.choice(piece, this.#format)))) return undefined;
+    if (this.#response.write(announcement + this.#event(endpoint.choice(piece, this.#started.format))))
+      return undefined;
     this.#caughtUp ??= this.#untilDrained();
     return this.#caughtUp;
   }
@@ -51,6 +63,18 @@ export class EventWriter {
 
   fail(failure: SlipstreamError): void {
     this.#response.end(`data: ${JSON.stringify(errorBody(failure))}\n\n`);
+  }
+
+  /** From here on, a failure can only be an event. */
+  #sendHead(): void {
+    if (this.#reply.sent) return;
+    this.#reply.hijack();
+    this.#response.writeHead(200, {
+      "content-type": "text/event-stream; charset=utf-8",
+      "cache-control": "no-cache",
+      // Or nginx would hold the events back.
+      "x-accel-buffering": "no",
+    });
   }
 
   #event(choice: object): string {

@@ -1,9 +1,7 @@
 import type { FastifyReply } from "fastify";
 import type { AdapterContext } from "../adapter.ts";
-import { type Logger, toFailure } from "../failure.ts";
 import { renameField } from "../field-names.ts";
 import { collect, type OutputSink, type Usage } from "../path/output.ts";
-import type { OnClientGone } from "../path/request-path.ts";
 import { type Endpoint, envelope, usageBody } from "./endpoint.ts";
 import { EventWriter } from "./event-writer.ts";
 import { Fields } from "./fields.ts";
@@ -14,10 +12,6 @@ interface Answer {
   readonly reply: FastifyReply;
   readonly withTokenIds: boolean;
   generate(sink: OutputSink): Promise<Usage>;
-}
-
-export function onClientGone({ raw }: FastifyReply): OnClientGone {
-  return (callback) => (raw.destroyed ? callback() : raw.once("close", callback));
 }
 
 /** Answers a completion or a chat completion, streamed or not. A refusal is thrown. */
@@ -36,11 +30,11 @@ export async function answerGeneration(
   body.refuseTheRest();
 
   const generate = (sink: OutputSink) =>
-    context.path.generate(request, sink, onClientGone(reply)).catch((error: unknown) => {
+    context.path.generate(request, sink, reply.request.exchange).catch((error: unknown) => {
       throw renameField(error, rename);
     });
   const answer = { endpoint, reply, withTokenIds, generate };
-  await (isStreamed ? answerStreamed(answer, withUsage, context.logger) : answerWhole(answer));
+  await (isStreamed ? answerStreamed(answer, withUsage) : answerWhole(answer));
 }
 
 async function answerWhole({ endpoint, reply, withTokenIds, generate }: Answer): Promise<void> {
@@ -53,19 +47,14 @@ async function answerWhole({ endpoint, reply, withTokenIds, generate }: Answer):
   });
 }
 
-async function answerStreamed(answer: Answer, withUsage: boolean, logger: Logger): Promise<void> {
-  const { endpoint, reply, withTokenIds, generate } = answer;
-  let writer: EventWriter | undefined;
+async function answerStreamed({ endpoint, reply, withTokenIds, generate }: Answer, withUsage: boolean): Promise<void> {
+  const { exchange } = reply.request;
+  const writer = new EventWriter(reply, { endpoint, withTokenIds, withUsage });
   try {
-    const usage = await generate({
-      start(header) {
-        writer = new EventWriter(reply.hijack().raw, header, { endpoint, withTokenIds, withUsage });
-      },
-      write: (piece) => writer?.write(piece),
-    });
-    writer?.finish(usage);
+    writer.finish(await generate(writer));
+    exchange.end();
   } catch (error) {
-    if (writer === undefined) throw error;
-    writer.fail(toFailure(error, logger));
+    if (!reply.sent) throw error;
+    writer.fail(exchange.fail(error));
   }
 }

@@ -1,12 +1,13 @@
 import type { ServedModel } from "@slipstream/protocol";
-import type { FastifyInstance, FastifyReply } from "fastify";
+import type { FastifyInstance } from "fastify";
 import type { AdapterContext } from "../adapter.ts";
+import type { Exchange } from "../exchange/exchange.ts";
 import { renameField } from "../field-names.ts";
 import type { RequestPath } from "../path/request-path.ts";
 import { chatCompletions, renameChatField, takeChat } from "./chat.ts";
 import { completions, toPrompt } from "./completions.ts";
 import { Fields } from "./fields.ts";
-import { answerGeneration, onClientGone } from "./generation.ts";
+import { answerGeneration } from "./generation.ts";
 
 export function addRoutes(app: FastifyInstance, context: AdapterContext): void {
   const { path } = context;
@@ -28,11 +29,11 @@ export function addRoutes(app: FastifyInstance, context: AdapterContext): void {
   }
   // A wildcard, since a model's name may hold slashes.
   app.get<{ Params: { "*": string } }>("/v1/models/*", ({ params }) => describe(path.models.find(params["*"])));
-  app.post("/tokenize", (request, reply) => tokenize(new Fields(request.body), path, reply));
+  app.post("/tokenize", ({ body, exchange }) => tokenize(new Fields(body), path, exchange));
   app.post("/detokenize", (request) => detokenize(new Fields(request.body), path));
 }
 
-async function tokenize(body: Fields, path: RequestPath, reply: FastifyReply): Promise<object> {
+async function tokenize(body: Fields, path: RequestPath, exchange: Exchange): Promise<object> {
   const isChat = body.take("messages") !== undefined;
   const input = {
     model: body.take("model"),
@@ -40,7 +41,7 @@ async function tokenize(body: Fields, path: RequestPath, reply: FastifyReply): P
     addSpecialTokens: body.take("add_special_tokens"),
   };
   body.refuseTheRest();
-  const { tokens, maxModelTokens } = await path.tokenize(input, onClientGone(reply)).catch((error: unknown) => {
+  const { tokens, maxModelTokens } = await path.tokenize(input, exchange).catch((error: unknown) => {
     throw renameField(error, isChat ? renameChatField : (field) => field.replace(/^prompt\..*/, "prompt"));
   });
   return { count: tokens.length, max_model_len: maxModelTokens, tokens };

@@ -1,39 +1,47 @@
-import { createServer } from "node:http";
+import { createServer, type RequestListener } from "node:http";
+import { createServer as createTlsServer } from "node:https";
 import { answerProbe, decodeText, LIMITS, parseJsonText, SlipstreamError } from "@slipstream/protocol";
 import fastify, { type FastifyInstance, type FastifyRequest } from "fastify";
 import { type AdapterContext, bind, type Listener } from "../adapter.ts";
 import { sendError } from "./errors.ts";
+import { addExchanges, openExchange } from "./exchange.ts";
+import { answerCors } from "./origins.ts";
 import { addRoutes } from "./routes.ts";
 
+/** TCP's probes find a client that vanished while it waited in silence, and so cancel its work. */
+const TCP_PROBES = { keepAlive: true, keepAliveInitialDelay: 30_000 };
 /** Longer than the 60 s of common load balancers, so that they, not we, close an idle connection. */
 const KEEP_ALIVE_MS = 75_000;
 
 export async function listenHttp(context: AdapterContext, host: string, port: number): Promise<Listener> {
   const app = createApp(context);
   await app.ready();
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
-    if (!answerProbe(request, response, context.probes)) app.routing(request, response);
-  });
+  const answer: RequestListener = (request, response) => {
+    if (answerProbe(request, response, context.probes) || answerCors(request, response, context.corsOrigins)) return;
+    app.routing(request, response);
+  };
+  const options = { keepAliveTimeout: KEEP_ALIVE_MS, ...TCP_PROBES };
+  const server = context.tls ? createTlsServer({ ...options, ...context.tls }, answer) : createServer(options, answer);
   return {
     address: await bind(server, host, port, "--port"),
+    sockets: server,
     close: () => new Promise((resolve) => server.close(() => resolve())),
     destroy: () => server.closeAllConnections(),
   };
 }
 
 function createApp(context: AdapterContext): FastifyInstance {
-  const { authenticate, logger } = context;
   const app = fastify({
     bodyLimit: LIMITS.bodyBytes,
-    frameworkErrors: (error, _, reply) => sendError(error, reply, logger),
+    frameworkErrors: (error, _, reply) => sendError(error, reply, openExchange(reply, context.exchanges)),
     // No route has a schema. Saying so keeps fastify from loading its schema compilers, which are slow to load.
     schemaController: { compilersFactory: { buildValidator: noSchemas, buildSerializer: noSchemas } },
   });
   // Any web page may post plain text to a local port, but not JSON.
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("application/json", { parseAs: "buffer" }, parseBody);
-  app.addHook("onRequest", async (request) => authenticate(request.headers.authorization));
-  app.setErrorHandler((error, _, reply) => sendError(error, reply, logger));
+  addExchanges(app, context);
+  app.setErrorHandler((error, { exchange }, reply) => sendError(error, reply, exchange));
   app.setNotFoundHandler(({ method, url }) => {
     throw new SlipstreamError("not_found", `there is no endpoint ${method} ${url.split("?", 1)[0]}`);
   });

@@ -1,5 +1,5 @@
 import type { StreamDecoder, TextCodec } from "@slipstream/model";
-import type { TokenChunk, TokenLogprobs, TokenRequest } from "@slipstream/protocol";
+import type { FinishReason, TokenChunk, TokenLogprobs, TokenRequest } from "@slipstream/protocol";
 import type { GenerationRequest } from "@slipstream/protocol/request";
 import type { ChoiceOutput, ScoredToken } from "./output.ts";
 import type { EncodedPrompt } from "./prompt.ts";
@@ -16,7 +16,7 @@ export interface ChoicePlan {
 
 /** Turns one choice's token chunks into pieces of text. It does no I/O. */
 export class Choice {
-  readonly #plan: ChoicePlan;
+  readonly plan: ChoicePlan;
   readonly #request: GenerationRequest;
   readonly #codec: TextCodec;
   readonly #decoder: StreamDecoder;
@@ -26,9 +26,10 @@ export class Choice {
   #textOffset = 0;
   outputTokens = 0;
   cachedTokens = 0;
+  finish: FinishReason | undefined;
 
   constructor(plan: ChoicePlan, request: GenerationRequest, codec: TextCodec) {
-    this.#plan = plan;
+    this.plan = plan;
     this.#request = request;
     this.#codec = codec;
     this.#decoder = codec.decoder(plan.prompt.tokens, { skipSpecialTokens: request.skipSpecialTokens });
@@ -38,7 +39,7 @@ export class Choice {
   /** A piece with `finish` is the last: tokens after a stop string are dropped, and never counted. */
   advance(chunk: TokenChunk): ChoiceOutput {
     const piece = this.#openPiece(chunk);
-    const { minTokens, stopTokens } = this.#plan.tokenRequest;
+    const { minTokens, stopTokens } = this.plan.tokenRequest;
     for (const token of chunk.tokens) {
       const text = stopTokens.includes(token) ? "" : this.#decoder.push(token);
       if (piece.scored !== undefined)
@@ -50,19 +51,19 @@ export class Choice {
     if (chunk.finish !== undefined && !this.#stops.matched) {
       piece.text += this.#stops.push(this.#decoder.flush(), this.outputTokens > minTokens) + this.#stops.release();
     }
-    piece.finish = this.#stops.matched ? "stop" : chunk.finish;
+    this.finish = piece.finish = this.#stops.matched ? "stop" : chunk.finish;
     return piece;
   }
 
   #openPiece(chunk: TokenChunk): ChoiceOutput {
     const isFirst = this.#isFirst;
     const piece: ChoiceOutput = {
-      index: this.#plan.index,
+      index: this.plan.index,
       isFirst,
       text: "",
       tokens: [],
       scored: this.#request.topLogprobs === undefined ? undefined : [],
-      promptTokens: isFirst && this.#request.returnPromptTokenIds ? [...this.#plan.prompt.tokens] : undefined,
+      promptTokens: isFirst && this.#request.returnPromptTokenIds ? [...this.plan.prompt.tokens] : undefined,
       finish: undefined,
     };
     if (isFirst) {
@@ -75,13 +76,13 @@ export class Choice {
 
   #echo(piece: ChoiceOutput, scores: readonly TokenLogprobs[] | undefined): void {
     const decoder = this.#codec.decoder([], { skipSpecialTokens: this.#request.skipSpecialTokens });
-    for (const [position, token] of this.#plan.prompt.tokens.entries()) {
+    for (const [position, token] of this.plan.prompt.tokens.entries()) {
       const text = decoder.push(token);
       piece.text += text;
       piece.scored?.push(this.#score(token, text, scores?.[position - 1]));
     }
     // A text prompt comes back as it was sent, whatever its tokenizer normalises or adds.
-    piece.text = this.#plan.prompt.text ?? piece.text;
+    piece.text = this.plan.prompt.text ?? piece.text;
     this.#textOffset = [...piece.text].length;
   }
 

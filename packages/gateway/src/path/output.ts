@@ -38,9 +38,12 @@ export interface Usage {
   readonly completionTokens: number;
 }
 
-/** Where a generation goes. Until `start`, a failure can still be reported as a refusal. */
+/** Where a generation goes. Until it has sent anything, a failure can still be reported as a refusal. */
 export interface OutputSink {
+  /** Called before the first piece, and again whenever the fingerprint changes. */
   start(header: Header): void;
+  /** Shows that a silent stream is alive. It may come before `start`. */
+  keepAlive?(): void;
   /** Returns a promise only when the client is behind. It settles once the client has caught up or gone. */
   write(piece: ChoiceOutput): Promise<void> | undefined;
 }

@@ -1,5 +1,7 @@
+import { hash } from "node:crypto";
 import { invalidField, LIMITS, type Sampling } from "@slipstream/protocol";
 import type { GenerationRequest } from "@slipstream/protocol/request";
+import type { Exchange } from "../exchange/exchange.ts";
 import type { ChoicePlan } from "./choice.ts";
 import type { OpenModel } from "./models.ts";
 import { checkVocabulary, type EncodedPrompt } from "./prompt.ts";
@@ -12,16 +14,23 @@ export interface PlanInput {
   readonly request: GenerationRequest;
   readonly model: OpenModel;
   readonly prompts: readonly EncodedPrompt[];
+  readonly exchange: Exchange;
 }
 
 /** Checks a request against its model, and makes one token request for each choice of each prompt. */
-export function planChoices({ id, seed, request, model, prompts }: PlanInput): ChoicePlan[] {
+export function planChoices({ id, seed, request, model, prompts, exchange }: PlanInput): ChoicePlan[] {
   const sampling = resolveSampling(request, model, seed);
   const stopTokens = resolveStopTokens(request, model);
+  const { tenant, deadlineMs, record } = exchange;
+  // No salt can make one tenant's equal to another's, and the client's own never leaves the gateway.
+  const cacheSalt = hash("sha256", JSON.stringify([tenant, request.cacheSalt]), "base64url");
   const plans = prompts.flatMap((prompt, promptIndex) => {
     const shared = {
       model: model.served.name,
-      cacheSalt: request.cacheSalt,
+      cacheSalt,
+      tenant,
+      deadlineMs,
+      trace: record.trace,
       prompt: prompt.tokens,
       generated: NOTHING_GENERATED,
       maxTokens: outputLimit(request, prompt.tokens.length, model.served.maxModelTokens, `prompts[${promptIndex}]`),

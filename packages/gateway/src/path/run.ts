@@ -1,6 +1,9 @@
 import { SlipstreamError, type TokenChunk, type TokenService } from "@slipstream/protocol";
 import type { GenerationRequest } from "@slipstream/protocol/request";
-import { Choice, type ChoicePlan } from "./choice.ts";
+import type { Exchange } from "../exchange/exchange.ts";
+import type { Progress } from "../exchange/record.ts";
+import type { ChoicePlan } from "./choice.ts";
+import { Choice } from "./choice.ts";
 import type { Header, OutputSink, Usage } from "./output.ts";
 
 /** A longer chunk, as after a client has not read for a while, is passed on in parts of this size. */
@@ -9,32 +12,40 @@ const PIECE_TOKENS = 256;
 export interface Run {
   readonly service: TokenService;
   readonly request: GenerationRequest;
-  /** Its fingerprint gives way to that of the worker which answers first. */
+  /** Its fingerprint gives way to that of the worker which answers. */
   readonly header: Header;
   readonly sink: OutputSink;
-  readonly signal: AbortSignal;
+  readonly exchange: Exchange;
 }
 
 /** Runs all choices at once, and fails as soon as one does. The caller then aborts the others. */
 export async function runChoices(plans: readonly ChoicePlan[], run: Run): Promise<Usage> {
-  const { service, request, header, sink, signal } = run;
-  let hasStarted = false;
+  const { service, request, header, sink, exchange } = run;
+  const { signal, record } = exchange;
+  const choices = plans.map((plan) => new Choice(plan, request, header.codec));
+  record.progress = () => progressOf(choices, request.n);
+  let reportedFingerprint: string | undefined;
+  let isSilent = true;
 
-  async function runChoice(plan: ChoicePlan): Promise<Choice> {
-    const choice = new Choice(plan, request, header.codec);
+  function report(fingerprint: string): void {
+    record.firstToken();
+    if (fingerprint !== reportedFingerprint) sink.start({ ...header, fingerprint });
+    reportedFingerprint = fingerprint;
+  }
+
+  async function runChoice(choice: Choice): Promise<void> {
     // Leaving this loop, as on a stop string, stops the service's work.
-    for await (const chunk of service.generate(plan.tokenRequest, signal)) {
+    for await (const chunk of service.generate(choice.plan.tokenRequest, signal, record.onAttempt)) {
       let from = 0;
       do {
-        signal.throwIfAborted();
-        if (!hasStarted) {
-          hasStarted = true;
-          sink.start({ ...header, fingerprint: chunk.start?.fingerprint ?? header.fingerprint });
-        }
+        if (exchange.hasEnded) throw signal.reason;
+        const fingerprint = from === 0 ? (chunk.movedTo ?? chunk.start?.fingerprint) : undefined;
+        if (fingerprint !== undefined || reportedFingerprint === undefined) report(fingerprint ?? header.fingerprint);
+        isSilent = false;
         const piece = choice.advance(partOf(chunk, from));
         const caughtUp = sink.write(piece);
-        if (piece.finish !== undefined) return choice;
-        if (caughtUp !== undefined) await caughtUp;
+        if (piece.finish !== undefined) return;
+        if (caughtUp !== undefined) await exchange.awaitReader(caughtUp);
         from += PIECE_TOKENS;
       } while (from < chunk.tokens.length);
     }
@@ -42,16 +53,28 @@ export async function runChoices(plans: readonly ChoicePlan[], run: Run): Promis
     throw new SlipstreamError("internal", "the token stream ended without a reason");
   }
 
-  const choices = await Promise.all(plans.map(runChoice));
+  const keepAlives = setInterval(() => {
+    if (isSilent && !exchange.hasEnded) sink.keepAlive?.();
+    isSilent = true;
+  }, exchange.keepAliveMs);
+  await exchange.run(() => Promise.all(choices.map(runChoice))).finally(() => clearInterval(keepAlives));
+  return progressOf(choices, request.n).usage;
+}
+
+/** Each prompt has `n` choices in a row. */
+function progressOf(choices: readonly Choice[], n: number): Progress {
   const usage = { promptTokens: 0, cachedTokens: 0, completionTokens: 0 };
-  for (const choice of choices) usage.completionTokens += choice.outputTokens;
-  for (const plan of plans.filter(({ index }) => index % request.n === 0)) {
+  for (const { plan, outputTokens } of choices) {
+    usage.completionTokens += outputTokens;
+    if (plan.index % n !== 0) continue;
     usage.promptTokens += plan.prompt.tokens.length;
     // What one choice computed for its siblings was not cached when the request came.
-    const siblings = choices.slice(plan.index, plan.index + request.n);
-    usage.cachedTokens += Math.min(...siblings.map(({ cachedTokens }) => cachedTokens));
+    usage.cachedTokens += Math.min(
+      ...choices.slice(plan.index, plan.index + n).map(({ cachedTokens }) => cachedTokens),
+    );
   }
-  return usage;
+  const longestTokens = Math.max(...choices.map(({ outputTokens }) => outputTokens));
+  return { usage, longestTokens, finishes: [...new Set(choices.flatMap(({ finish }) => finish ?? []))] };
 }
 
 function partOf(chunk: TokenChunk, from: number): TokenChunk {

@@ -12,6 +12,8 @@ export interface ScriptedGateway {
   readonly codec: TextCodec;
   /** What the gateway logged as errors. */
   readonly logged: object[];
+  /** Its line for each request. */
+  readonly lines: object[];
   close(): Promise<void>;
 }
 
@@ -37,7 +39,8 @@ export async function startScriptedGateway(
 ): Promise<ScriptedGateway> {
   const service = new ScriptedService([model]);
   const logged: object[] = [];
-  const logger = { error: (fields: object) => logged.push(fields) };
+  const lines: object[] = [];
+  const logger = { error: (fields: object) => logged.push(fields), info: (fields: object) => lines.push(fields) };
   const gateway = await startGateway({ service, host: "127.0.0.1", port: 0, grpcPort: 0, logger, ...options });
   const clients = new Clients(gateway);
   const codec = await loadTextCodec(await model.textFiles(new AbortController().signal));
@@ -45,5 +48,5 @@ export async function startScriptedGateway(
     clients.close();
     return gateway.close(0);
   };
-  return { gateway, service, clients, codec, logged, close };
+  return { gateway, service, clients, codec, logged, lines, close };
 }

@@ -1,0 +1,50 @@
+/** Metrics that are read when they are collected, and so cost nothing in between. */
+import { type Attributes, metrics } from "@opentelemetry/api";
+import type { Engine, EngineLoad } from "@slipstream/engine";
+
+interface Observed<Source> {
+  readonly name: string;
+  readonly kind: "Gauge" | "Counter";
+  readonly description: string;
+  read(source: Source): number;
+}
+
+const gauge = <Source>(name: string, description: string, read: (source: Source) => number): Observed<Source> => ({
+  name,
+  kind: "Gauge",
+  description,
+  read,
+});
+const counter: typeof gauge = (...parts) => ({ ...gauge(...parts), kind: "Counter" });
+
+const OF_ENGINE: Observed<EngineLoad>[] = [
+  gauge("slipstream.requests.running", "Sequences on the device", (load) => load.running),
+  gauge("slipstream.requests.waiting", "Sequences in the queue", (load) => load.waiting),
+  gauge("slipstream.kv_cache.usage", "The part that sequences hold", (load) => 1 - load.freeBlocks / load.totalBlocks),
+  counter("slipstream.steps", "Steps that have ended", (load) => load.steps),
+  counter("slipstream.preemptions", "Sequences that gave way to others", (load) => load.preemptions),
+  counter("slipstream.device.busy_seconds", "Time in steps", (load) => load.busyMs / 1000),
+  counter("slipstream.device.idle_seconds", "Time between steps, with work pending", (load) => load.idleMs / 1000),
+];
+
+const OF_PROCESS: Observed<NodeJS.MemoryUsage>[] = [
+  gauge("process.memory.usage", "Resident bytes", (memory) => memory.rss),
+  gauge("v8js.memory.heap.used", "Bytes of JavaScript's heap", (memory) => memory.heapUsed),
+];
+
+export function observeEngine(engine: Engine): void {
+  observe(OF_ENGINE, () => engine.load(), { "gen_ai.request.model": engine.models()[0]?.name });
+}
+
+export function observeProcess(): void {
+  observe(OF_PROCESS, () => process.memoryUsage(), {});
+}
+
+function observe<Source>(table: readonly Observed<Source>[], source: () => Source, labels: Attributes): void {
+  const meter = metrics.getMeter("slipstream");
+  for (const { name, kind, description, read } of table) {
+    meter[`createObservable${kind}`](name, { description }).addCallback((result) =>
+      result.observe(read(source()), labels),
+    );
+  }
+}

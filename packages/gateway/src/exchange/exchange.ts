@@ -1,0 +1,157 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { atDeadline, DEFAULT_TENANT, deadlineExceeded, SlipstreamError } from "@slipstream/protocol";
+import { type Logger, toFailure } from "../failure.ts";
+import type { Bounds } from "./bounds.ts";
+import type { GatewayMetrics } from "./metrics.ts";
+import { RequestRecord } from "./record.ts";
+import type { Tenants } from "./tenants.ts";
+
+/** A client's own id goes into logs and a reply's header, so anything else is replaced. */
+const REQUEST_ID = /^[\w.:=/+@-]{1,128}$/;
+/** A client that hangs up this close to its deadline does so because of it. */
+const DEADLINE_SLACK_MS = 50;
+
+/** A request as its transport shows it. */
+export interface Caller {
+  /** From a fixed set, such as `POST /v1/completions`: never text that a client chose. */
+  readonly route: string;
+  header(name: string): string | undefined;
+  /** Drops an answer that is not being read, where the transport can. */
+  cut?(): void;
+}
+
+export interface ExchangeHost {
+  readonly tenants: Tenants;
+  readonly bounds: Bounds;
+  readonly logger: Logger;
+  readonly metrics: GatewayMetrics;
+  /** Throws if the gateway takes no more requests. */
+  checkOpen(): void;
+  closed(exchange: Exchange): void;
+}
+
+/**
+ * One request, from its arrival until its transport has let go of it. It has exactly one ending: the first of `end`,
+ * `fail` and `close`. Its tenant's place is held until `close`, so unread answers are bounded too.
+ */
+export class Exchange {
+  readonly id: string;
+  readonly record: RequestRecord;
+  readonly #caller: Caller;
+  readonly #host: ExchangeHost;
+  readonly #controller = new AbortController();
+  #tenant = DEFAULT_TENANT;
+  #deadlineMs: number | undefined;
+  /** Set once it is admitted. */
+  #heldBytes: number | undefined;
+  #state: "open" | "ended" | "closed" = "open";
+  /** For its deadline while it is open, and then for an answer that stays unread. */
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(caller: Caller, host: ExchangeHost) {
+    const id = caller.header("x-request-id");
+    this.id = id !== undefined && REQUEST_ID.test(id) ? id : randomUUID();
+    this.record = new RequestRecord(this.id, caller, host);
+    this.#caller = caller;
+    this.#host = host;
+    // Each choice listens, and a request has a bounded number of them.
+    setMaxListeners(0, this.signal);
+  }
+
+  /** Aborts, with the reason, when it fails. */
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  get hasEnded(): boolean {
+    return this.#state !== "open";
+  }
+
+  get tenant(): string {
+    return this.#tenant;
+  }
+
+  get deadlineMs(): number | undefined {
+    return this.#deadlineMs;
+  }
+
+  get keepAliveMs(): number {
+    return this.#host.bounds.keepAliveMs;
+  }
+
+  /** Throws a refusal, unless the request may go on. `timeoutMs` is what its client allows it. */
+  admit(bodyBytes: number, timeoutMs: number): void {
+    const { tenants, bounds } = this.#host;
+    this.signal.throwIfAborted();
+    this.#tenant = this.record.tenant = tenants.authenticate(this.#caller.header("authorization"));
+    this.#host.checkOpen();
+    tenants.take(this.#tenant, 1, bodyBytes);
+    this.#heldBytes = bodyBytes;
+    const allowedMs = Math.min(timeoutMs, bounds.requestTimeoutMs);
+    if (allowedMs === Infinity) return;
+    this.#deadlineMs = performance.now() + allowedMs;
+    this.#timer = atDeadline(this.#deadlineMs, () => this.fail(deadlineExceeded()));
+  }
+
+  /** Counts more of a body whose length was not declared. Throws a refusal. */
+  grow(bytes: number): void {
+    if (this.#heldBytes === undefined || this.#state === "closed") return;
+    this.#host.tenants.take(this.#tenant, 0, bytes);
+    this.#heldBytes += bytes;
+  }
+
+  /** Settles as the work does, or rejects as soon as the request fails. */
+  run<Result>(work: () => Promise<Result>): Promise<Result> {
+    const { signal } = this;
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      signal.addEventListener("abort", () => reject(signal.reason));
+      work().then(resolve, reject);
+    });
+  }
+
+  /** Waits for a client that is behind, and fails the request if that takes too long. */
+  async awaitReader(caughtUp: Promise<void>): Promise<void> {
+    const { stallTimeoutMs } = this.#host.bounds;
+    const timer = atDeadline(performance.now() + stallTimeoutMs, () => {
+      this.fail(new SlipstreamError("deadline_exceeded", `the stream was not read for ${stallTimeoutMs / 1000} s`));
+    });
+    await caughtUp;
+    clearTimeout(timer);
+  }
+
+  /** The whole answer has been handed to the transport. */
+  end(): void {
+    this.#end(undefined);
+  }
+
+  /** Stops the request's work, and returns what its client is to be told. */
+  fail(error: unknown): SlipstreamError {
+    const failure = toFailure(error, this.#host.logger, this.id);
+    this.#end(failure);
+    return failure;
+  }
+
+  /** The transport is done with the request. If it has had no ending, its client has gone. */
+  close(): void {
+    if (this.#state === "closed") return;
+    if (this.#state === "open") {
+      const isLate = performance.now() + DEADLINE_SLACK_MS >= (this.#deadlineMs ?? Infinity);
+      this.#end(isLate ? deadlineExceeded() : new SlipstreamError("cancelled", "the client went away"));
+    }
+    this.#state = "closed";
+    clearTimeout(this.#timer);
+    if (this.#heldBytes !== undefined) this.#host.tenants.release(this.#tenant, this.#heldBytes);
+    this.#host.closed(this);
+  }
+
+  #end(failure: SlipstreamError | undefined): void {
+    if (this.#state !== "open") return;
+    this.#state = "ended";
+    clearTimeout(this.#timer);
+    this.#timer = atDeadline(performance.now() + this.#host.bounds.stallTimeoutMs, () => this.#caller.cut?.());
+    this.record.end(failure?.code);
+    if (failure !== undefined) this.#controller.abort(failure);
+  }
+}

@@ -1,0 +1,41 @@
+import { Metadata, type ServerUnaryCall, type ServiceDefinition } from "@grpc/grpc-js";
+import type { Exchange } from "../exchange/exchange.ts";
+import type { Exchanges } from "../exchange/exchanges.ts";
+
+export type Call<Request> = Pick<
+  ServerUnaryCall<Request, unknown>,
+  "request" | "metadata" | "once" | "cancelled" | "getPath" | "getDeadline" | "sendMetadata"
+>;
+
+const requestBytes = new WeakMap<object, number>();
+
+/** The same service, but the size of each request is noted for `admit`. */
+export function notingSizes<Service extends ServiceDefinition>(service: Service): Service {
+  const methods = Object.entries(service).map(([name, method]) => {
+    const requestDeserialize = (bytes: Buffer) => {
+      const request = method.requestDeserialize(bytes);
+      requestBytes.set(request, bytes.length);
+      return request;
+    };
+    return [name, { ...method, requestDeserialize }];
+  });
+  return Object.fromEntries(methods);
+}
+
+export function openExchange(call: Call<object>, exchanges: Exchanges): Exchange {
+  const header = (name: string) => call.metadata.get(name)[0]?.toString();
+  const exchange = exchanges.open({ route: call.getPath().slice(1), header });
+  // This comes after a normal end too, and when a deadline passes.
+  if (call.cancelled) exchange.close();
+  else call.once("cancelled", () => exchange.close());
+  return exchange;
+}
+
+export function admit(call: Call<object>, exchange: Exchange): void {
+  exchange.admit(requestBytes.get(call.request) ?? 0, Number(call.getDeadline()) - Date.now());
+}
+
+/** It goes with an answer's headers, or with a failure's trailers: headers would keep a client from retrying. */
+export function idMetadata({ id }: Exchange): Metadata {
+  return Metadata.fromHttp2Headers({ "x-request-id": id });
+}

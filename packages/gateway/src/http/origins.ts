@@ -1,0 +1,33 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { SlipstreamError } from "@slipstream/protocol";
+
+const PREFLIGHT_CACHE_S = "600";
+
+function isListed(origin: string, origins: readonly string[]): boolean {
+  return origins.includes("*") || origins.includes(origin);
+}
+
+/** Lets the listed origins read the response. Answers the request if it is their preflight, and says whether it was. */
+export function answerCors({ method, headers }: IncomingMessage, response: ServerResponse, origins: readonly string[]) {
+  if (origins.length > 0) response.setHeader("vary", "origin");
+  if (headers.origin === undefined || !isListed(headers.origin, origins)) return false;
+  response.setHeader("access-control-allow-origin", headers.origin);
+  response.setHeader("access-control-expose-headers", "x-request-id, retry-after");
+  if (method !== "OPTIONS") return false;
+  response.writeHead(204, {
+    "access-control-allow-methods": "GET, POST",
+    "access-control-allow-headers": headers["access-control-request-headers"] ?? "",
+    "access-control-max-age": PREFLIGHT_CACHE_S,
+  });
+  response.end();
+  return true;
+}
+
+/**
+ * For a server without keys. A page that points its own host name at this address is no other origin to a browser,
+ * so the lack of CORS does not stop it. Its posts still name their origin.
+ */
+export function refuseStrangePage({ headers: { origin } }: IncomingMessage, origins: readonly string[]): void {
+  if (origin === undefined || isListed(origin, origins)) return;
+  throw new SlipstreamError("unauthenticated", "a web page may call this server only if --cors-origin names it");
+}
