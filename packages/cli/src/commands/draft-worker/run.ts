@@ -18,7 +18,7 @@ export async function runDraftWorker(model: string, flags: DraftWorkerFlags): Pr
   let drafter: ModelDrafter | undefined;
   let draftWorker: DraftWorker | undefined;
   let stage = "loading the model";
-  const probes = await serveProbes(flags, {
+  const probes = await serveProbes("draft-worker", flags, bus.logger, {
     live: () => drafter?.stuck(),
     ready: () => (draftWorker ? draftWorker.unready() : stage),
   });
@@ -37,12 +37,13 @@ export async function runDraftWorker(model: string, flags: DraftWorkerFlags): Pr
     );
     const title = `Draft worker ${draftWorker.id} drafting for ${flags.for} with ${model}`;
     await untilStopped(
-      () => print([title, `  HTTP  ${probes}`, `  NATS  ${natsAddress}`].join("\n")),
+      () => print([title, `  HTTP  ${probes.url}`, `  NATS  ${natsAddress}`].join("\n")),
       faultOf(drafter),
     );
   } finally {
     await draftWorker?.close();
     drafter?.close();
+    await probes.close();
   }
 }
 

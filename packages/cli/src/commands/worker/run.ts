@@ -5,22 +5,28 @@ import { print } from "../../output.ts";
 import { launchEngine } from "../../serving/launch-engine.ts";
 import { serveProbes } from "../../serving/serve-probes.ts";
 import { untilStopped } from "../../serving/until-stopped.ts";
+import { observeEngine } from "../../telemetry/observed.ts";
 import type { WorkerFlags } from "../worker.ts";
 
 export async function runWorker(model: string, flags: WorkerFlags): Promise<void> {
   const { address: natsAddress } = parseNatsUrl(flags.nats);
   const redisLine = flags.redis ? [`  Redis ${parseRedisUrl(flags.redis).address}`] : [];
+  const logger = createLogger(flags.logLevel);
   let worker: Worker | undefined;
   // Probes are answered from the start, so that an orchestrator does not take a long download for a hang.
-  const probes = await serveProbes(flags, {
+  const probes = await serveProbes("worker", flags, logger, {
     live: () => worker && engine.stuck(),
     ready: () => (worker ? worker.unready() : "loading the model"),
   });
   const { engine, report } = await launchEngine(model, flags);
   try {
-    const logger = createLogger(flags.logLevel);
+    observeEngine(engine);
     worker = await startWorker({ engine, natsUrl: flags.nats, redisUrl: flags.redis, logger });
-    const lines = [`Worker ${worker.id} serving ${flags.name ?? model}`, `  HTTP  ${probes}`, `  NATS  ${natsAddress}`];
+    const lines = [
+      `Worker ${worker.id} serving ${flags.name ?? model}`,
+      `  HTTP  ${probes.url}`,
+      `  NATS  ${natsAddress}`,
+    ];
     report(logger);
     await untilStopped(() => print([...lines, ...redisLine].join("\n")), engine.fault);
     const fault = await Promise.race([worker.drain(flags.drainTimeout * 1000), engine.fault]);
@@ -29,5 +35,6 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
   } finally {
     await worker?.close();
     engine.close();
+    await probes.close();
   }
 }
