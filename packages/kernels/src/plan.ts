@@ -38,6 +38,11 @@ export interface Plan {
    * to and including the first that differs from the next input.
    */
   readonly targets: Int32Array;
+  /**
+   * Operations that this step leaves out, by ascending index. They make up whole branches: a branch is all that follows
+   * the embedding or an accumulating `linear`, up to and including the next accumulating `linear`.
+   */
+  readonly skippedOperations?: Int32Array;
 }
 
 export interface StepResult {

@@ -143,6 +143,7 @@ Plan readPlan(Field plan) {
       .tokens = plan["tokens"].int32s(),
       .blocks = plan["blocks"].int32s(),
       .targets = plan["targets"].int32s(),
+      .skippedOperations = plan["skippedOperations"].optional(&Field::int32s).value_or(std::vector<int32_t>()),
       .tableOrigins = {},
   };
 }

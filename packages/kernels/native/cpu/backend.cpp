@@ -74,6 +74,7 @@ class CpuBackend final : public Backend {
     listRows(step.plan);
     std::vector<float>& operationMs = step.result.operationMs;
     for (int index = 0; index < int(program_.operations.size()); ++index) {
+      if (step.plan.skips(index)) continue;
       const auto start = operationMs.empty() ? Clock::time_point() : Clock::now();
       std::visit([&](const auto& operation) { run(operation, index, step); }, program_.operations[index]);
       if (operationMs.empty()) continue;

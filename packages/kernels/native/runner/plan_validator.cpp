@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <functional>
 
 #include "runner/blocks.h"
 #include "runner/require.h"
@@ -98,6 +99,7 @@ void PlanValidator::acceptStep(Step& step) {
   }
   requireEqual("the number of tokens", plan.tokens.size(), rows);
   requireEqual("the number of targets", plan.targets.size(), outputs);
+  checkSkips(plan);
   locateBlocks(plan);
   sizeResult(step.result, outputs, topStride);
   slots_ = std::move(slots);
@@ -154,6 +156,19 @@ void PlanValidator::checkSpan(const Plan& plan, const Span& span, Slot& slot) co
     slot.hasSampled = true;
   }
   checkTokens("a target before the sampled ones", scored);
+}
+
+void PlanValidator::checkSkips(const Plan& plan) const {
+  const auto& skipped = plan.skippedOperations;
+  if (skipped.empty()) return;
+  const int last = int(program_.operations.size()) - 1;
+  require(std::ranges::adjacent_find(skipped, std::greater_equal()) == skipped.end(), "skipped operations must ascend");
+  for (const int index : {skipped.front(), skipped.back()}) requireRange("a skipped operation", index, 1, last - 1);
+  for (int index = 1; index < last; ++index) {
+    const auto* linear = std::get_if<Linear>(&program_.operations[index]);
+    const bool endsBranch = linear != nullptr && linear->accumulate;
+    require(endsBranch || plan.skips(index) == plan.skips(index + 1), "only whole branches can be skipped");
+  }
 }
 
 void PlanValidator::locateBlocks(Plan& plan) const {

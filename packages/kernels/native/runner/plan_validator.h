@@ -29,6 +29,7 @@ class PlanValidator {
   void checkTokens(const char* name, std::span<const int32_t> tokens) const;
   void checkAdmission(Admission& admission) const;
   void checkSpan(const Plan& plan, const Span& span, Slot& slot) const;
+  void checkSkips(const Plan& plan) const;
   void locateBlocks(Plan& plan) const;
 
   const Program& program_;

@@ -1,6 +1,7 @@
 // One step: its plan, already bounds-checked, and its result. src/plan.ts defines what each field means.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -40,8 +41,13 @@ struct Plan {
   std::vector<int32_t> tokens;
   std::vector<int32_t> blocks;
   std::vector<int32_t> targets;
+  std::vector<int32_t> skippedOperations;
   // [span, pool]. A live position's block is blocks[tableOrigin + position / kBlockTokens]; an origin may be negative.
   std::vector<int32_t> tableOrigins;
+
+  bool skips(int operation) const {
+    return std::binary_search(skippedOperations.begin(), skippedOperations.end(), operation);
+  }
 };
 
 // The runner sizes these before the back end sees the step.

@@ -1,0 +1,51 @@
+import { describe, expect, it } from "vitest";
+import { syntheticProgram } from "./synthetic-program.ts";
+import { backendsUnderTest } from "./testing/backends.ts";
+import { Driver } from "./testing/driver.ts";
+import { Random } from "./testing/noise.ts";
+import { TINY } from "./testing/shapes.ts";
+
+// Operation 0 embeds. Each layer has an attention branch of three operations and a feed-forward branch of two.
+const program = syntheticProgram({ ...TINY, windowTokens: [Infinity, Infinity, Infinity] });
+const text = new Random(1).list(21, TINY.vocabularySize);
+
+async function score(driver, sequence, start, end, skipped) {
+  sequence.length = start;
+  const work = { sequence, tokens: text.slice(start, end), targets: text.slice(start + 1, end + 1) };
+  return (await driver.step([work], skipped && Int32Array.from(skipped)))[0];
+}
+
+describe.each(backendsUnderTest())("$name, with operations skipped", (backend) => {
+  const using = (use, forProgram = program) =>
+    Driver.using(backend, forProgram, {}, (driver) => use(driver, driver.admit({ topLogprobs: 2 })));
+
+  it.each([[[1, 2, 3]], [[4, 5, 6, 7, 8]], [[9, 10, 14, 15]], [[11, 12, 13, 14, 15]]])(
+    "computes what a program without %j would",
+    async (skipped) => {
+      const operations = program.operations.filter((_, index) => !skipped.includes(index));
+      const expected = await using((driver, sequence) => score(driver, sequence, 0, 20), { ...program, operations });
+      const outputs = await using(async (driver, sequence) => [
+        ...(await score(driver, sequence, 0, 19, skipped)),
+        ...(await score(driver, sequence, 19, 20, skipped)),
+      ]);
+      expect(outputs).toEqual(expected);
+    },
+  );
+
+  it("leaves no trace once the same positions are computed whole", () =>
+    using(async (driver, sequence) => {
+      const whole = await score(driver, sequence, 0, 20);
+      expect(await score(driver, sequence, 19, 20, [4, 5, 6, 7, 8])).not.toEqual(whole.slice(19));
+      expect(await score(driver, sequence, 19, 20)).toEqual(whole.slice(19));
+    }));
+
+  it.each([
+    [[0, 1, 2, 3], "a skipped operation"],
+    [[14, 15, 16], "a skipped operation"],
+    [[5, 4], "must ascend"],
+    [[2, 3], "whole branches"],
+    [[1, 2, 3, 4], "whole branches"],
+  ])("refuses to skip %j", (skipped, message) =>
+    expect(using((driver, sequence) => score(driver, sequence, 0, 1, skipped))).rejects.toThrow(message),
+  );
+});
