@@ -11,6 +11,8 @@ import {
   type TokenService,
 } from "@slipstream/protocol";
 import { checkRequest } from "./check-request.ts";
+import type { Drafter } from "./draft/drafter.ts";
+import { type Drafters, Speculator } from "./draft/speculator.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
 import type { Sequence } from "./scheduler/sequence.ts";
 import type { Step } from "./scheduler/step.ts";
@@ -28,6 +30,9 @@ export interface EngineInfo {
   readonly weightBytes: number;
   readonly kvCacheTokens: number;
   readonly targetStepMs: number;
+  readonly drafts: Drafters["kind"] | "off";
+  /** For people, such as "lookup". */
+  readonly drafters: string;
 }
 
 export interface EngineLoad {
@@ -39,6 +44,8 @@ export interface EngineLoad {
   /** This and the rest count from the start. */
   readonly steps: number;
   readonly preemptions: number;
+  readonly proposedDrafts: number;
+  readonly acceptedDrafts: number;
   readonly busyMs: number;
   /** How long the device stood idle between steps while requests were pending. */
   readonly idleMs: number;
@@ -53,6 +60,7 @@ export class Engine implements TokenService {
   readonly #model: ServedModel;
   readonly #runner: Runner;
   readonly #scheduler: Scheduler;
+  readonly #speculator: Speculator | undefined;
   readonly #streams = new Map<Sequence, TokenStream>();
   readonly #watch = new StepWatch();
   readonly #totals = { steps: 0, busyMs: 0, idleMs: 0 };
@@ -64,10 +72,19 @@ export class Engine implements TokenService {
   #rested = true;
 
   /** Takes over the runner, whose cache is allocated. */
-  constructor(model: ServedModel, runner: Runner, options: SchedulerOptions) {
+  constructor(model: ServedModel, runner: Runner, options: SchedulerOptions, drafters?: Drafters) {
     this.#model = model;
     this.#runner = runner;
     this.#scheduler = new Scheduler(options);
+    this.#speculator =
+      drafters &&
+      new Speculator(this.#scheduler, drafters, {
+        ...options,
+        vocabularySize: model.vocabularySize,
+        planNow: () => this.#guard(() => this.#submitSteps()),
+        planSoon: () => this.#wake(),
+        fail: (cause) => this.#fail(cause),
+      });
     this.fault = new Promise((resolve) => {
       this.#reportFault = resolve;
     });
@@ -76,6 +93,8 @@ export class Engine implements TokenService {
       weightBytes: sum(runner.info.matrixBytes),
       kvCacheTokens: this.load().totalBlocks * BLOCK_TOKENS,
       targetStepMs: options.targetStepMs,
+      drafts: drafters?.kind ?? "off",
+      drafters: drafters?.description ?? "none",
     };
   }
 
@@ -87,8 +106,13 @@ export class Engine implements TokenService {
     return new TokenStream(request, signal, this.#model.fingerprint, this.#host);
   }
 
+  /** Adds a drafter that computes elsewhere, unless drafts are off. */
+  useDrafter(drafter: Drafter): void {
+    this.#speculator?.useRemote(drafter);
+  }
+
   load(): EngineLoad {
-    const { residents, waiting, preemptions } = this.#scheduler;
+    const { residents, waiting, preemptions, drafts } = this.#scheduler;
     const { busyMs, idleMs } = this.#totals;
     return {
       running: residents.count,
@@ -96,6 +120,8 @@ export class Engine implements TokenService {
       freeBlocks: Math.min(...residents.pools.map((pool) => pool.freeBlocks)),
       totalBlocks: Math.min(...residents.pools.map((pool) => pool.shape.blocks)),
       preemptions,
+      proposedDrafts: drafts.proposed,
+      acceptedDrafts: drafts.accepted,
       ...this.#totals,
       idleShare: idleMs === 0 ? 0 : idleMs / (idleMs + busyMs),
     };
@@ -115,7 +141,7 @@ export class Engine implements TokenService {
 
   /** Why steps do not advance, if they do not. */
   stuck(): string | undefined {
-    return this.#watch.problem();
+    return this.#watch.problem() ?? this.#speculator?.stuck();
   }
 
   /** With no request pending, throws unless every block is accounted for. */
@@ -149,7 +175,11 @@ export class Engine implements TokenService {
   };
 
   #withdraw({ sequence }: TokenStream): void {
-    if (this.#stopped === undefined && !sequence.done) this.#guard(() => this.#scheduler.remove(sequence));
+    if (this.#stopped !== undefined || sequence.done) return;
+    this.#guard(() => {
+      this.#scheduler.remove(sequence);
+      this.#speculator?.forget(sequence);
+    });
   }
 
   /** Waits for the end of this turn of the event loop, so that requests which arrive together share a step. */
@@ -163,7 +193,8 @@ export class Engine implements TokenService {
   #submitSteps(): void {
     while (this.#stopped === undefined && this.#scheduler.stepsInFlight < MAX_STEPS_IN_FLIGHT) {
       this.#rested ||= this.#scheduler.idle;
-      const step = this.#scheduler.plan();
+      const step = (this.#speculator ?? this.#scheduler).plan();
+      if (step === "held") return;
       assert(this.#scheduler.stepsInFlight > 0 || this.#scheduler.idle, "the scheduler cannot plan any of its work");
       if (step === undefined) return;
       const afterRest = this.#rested;
@@ -180,10 +211,11 @@ export class Engine implements TokenService {
     if (this.#stopped !== undefined) return;
     this.#watch.finished(result.busyMs);
     this.#scheduler.commit(step, result);
+    const draftingMs = this.#speculator?.observe(step, result) ?? 0;
     this.#submitSteps();
     this.#totals.steps++;
-    this.#totals.busyMs += result.busyMs;
-    if (!afterRest) this.#totals.idleMs += result.idleMs;
+    this.#totals.busyMs += result.busyMs + draftingMs;
+    if (!afterRest) this.#totals.idleMs += Math.max(0, result.idleMs - draftingMs);
   }
 
   #guard(action: () => void): void {
@@ -207,6 +239,7 @@ export class Engine implements TokenService {
     this.#stopped = reason;
     for (const stream of this.#streams.values()) stream.fail(reason);
     this.#watch.close();
+    this.#speculator?.close();
     this.#runner.close();
   }
 }

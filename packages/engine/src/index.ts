@@ -4,7 +4,13 @@ export type { ModelDrafter } from "./draft/model-drafter.ts";
 export { checkSameTokenizer, tokenizerId } from "./draft/same-tokenizer.ts";
 export { startModelDrafter } from "./draft/start-model-drafter.ts";
 export type { Engine, EngineInfo, EngineLoad } from "./engine.ts";
-export { DEFAULT_LIMITS, type EngineOptions, type Limits, type ModelOptions } from "./options.ts";
+export {
+  DEFAULT_LIMITS,
+  type DraftModelOptions,
+  type EngineOptions,
+  type Limits,
+  type ModelOptions,
+} from "./options.ts";
 export { type Achieved, MIXED_LENGTHS } from "./profile/analysis.ts";
 export { type Breakdown, type Profile, type ProfileOptions, profileModel } from "./profile/profile-model.ts";
 export { startEngine } from "./start-engine.ts";

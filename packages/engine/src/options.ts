@@ -25,6 +25,10 @@ export interface Limits {
   readonly targetStepMs: number;
 }
 
+export interface DraftModelOptions extends Pick<ModelOptions, "folder" | "quantization" | "randomWeights"> {
+  readonly name: string;
+}
+
 export interface EngineOptions extends ModelOptions, Partial<Limits> {
   /** The name that the model is served under. */
   readonly name: string;
@@ -35,6 +39,8 @@ export interface EngineOptions extends ModelOptions, Partial<Limits> {
   readonly chatTemplatePath?: string;
   /** The share of the cores and of the free memory that the defaults take, where engines share a machine. */
   readonly machineShare?: number;
+  /** Where drafts come from, besides lookup, which is the default. No choice changes a token. */
+  readonly draft?: "off" | "lookup" | "self" | DraftModelOptions;
 }
 
 export const DEFAULT_LIMITS: Readonly<Record<Device, Limits>> = {

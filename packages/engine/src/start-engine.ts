@@ -1,17 +1,31 @@
-import { loadRunner } from "@slipstream/kernels";
+import { loadRunner, type Runner } from "@slipstream/kernels";
 import { sizeCache } from "./cache/sizing.ts";
+import { LOOKUP_DRAFTERS, loadBesideTarget, modelDrafters, selfDrafters } from "./draft/set-up.ts";
+import { drafterOver } from "./draft/start-model-drafter.ts";
 import { Engine } from "./engine.ts";
 import { loadModel } from "./load-model.ts";
 import type { EngineOptions } from "./options.ts";
 
-/** Loads a model, sizes its KV cache and returns an engine that is ready for requests. */
+/** Loads a model and any draft model, sizes their KV caches and returns an engine that is ready for requests. */
 export async function startEngine(options: EngineOptions, load = loadRunner): Promise<Engine> {
-  const { runner, contextTokens, allocate } = await loadModel(options, load);
+  const { draft = "lookup" } = options;
+  const runners: Runner[] = [];
   try {
-    const { model, scheduling } = await allocate(sizeCache(options, runner.info, contextTokens));
-    return new Engine(model, runner, scheduling);
+    // The draft model goes first, so that the memory which the target finds free is what both caches can have.
+    const small = typeof draft === "object" ? await loadBesideTarget(options, draft, load) : undefined;
+    if (small !== undefined) runners.push(small.runner);
+    const target = await loadModel(options, load);
+    runners.push(target.runner);
+
+    const blockBytes = runners.flatMap((runner) => runner.info.blockBytes);
+    const size = sizeCache(options, { ...target.runner.info, blockBytes }, target.contextTokens);
+    const { model, scheduling } = await target.allocate(size);
+    let drafters = draft === "off" ? undefined : LOOKUP_DRAFTERS;
+    if (small !== undefined) drafters = modelDrafters(await drafterOver(small, size));
+    if (draft === "self") drafters = await selfDrafters(target, model, scheduling);
+    return new Engine(model, target.runner, scheduling, drafters);
   } catch (error) {
-    runner.close();
+    for (const runner of runners) runner.close();
     throw error;
   }
 }

@@ -119,6 +119,10 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
 
     const chunk: { -readonly [Field in keyof TokenChunk]: TokenChunk[Field] } = { position, tokens };
     if (request.topLogprobs !== undefined) chunk.logprobs = sequence.unreadLogprobs.splice(0);
+    if (sequence.unreadDrafts.proposed > 0) {
+      chunk.drafts = sequence.unreadDrafts;
+      sequence.unreadDrafts = { proposed: 0, accepted: 0 };
+    }
     if (position === request.generated.length) {
       chunk.start = {
         fingerprint: this.#fingerprint,

@@ -27,9 +27,14 @@ export interface EngineFlags extends ModelFlags, CapacityFlags {
   readonly name?: string;
   readonly chatTemplate?: string;
   readonly maxWaiting?: number;
+  /** `off`, `lookup`, `self`, or a draft model. */
+  readonly draft: string;
+  readonly draftQuantize: Quantization;
 }
 
 export const MODEL_ARGUMENT = "a Hugging Face model id, or a folder";
+
+const QUANTIZATIONS = ["none", "int8", "int4", "fp8"];
 
 export function revisionFlag(): Option {
   return new Option("--revision <ref>", "a branch, tag or commit of a hub model (default: main)");
@@ -43,9 +48,7 @@ export function addModelFlags(command: Command): Command {
     .addOption(new Option("--device <kind>", "where to compute").choices(["auto", "cpu", "cuda"]).default("auto"))
     .option("--threads <n>", "CPU threads (default: what affinity and the cgroup quota allow)", integer(1, 1024))
     .addOption(
-      new Option("--quantize <type>", "quantise the weights as they load")
-        .choices(["none", "int8", "int4", "fp8"])
-        .default("none"),
+      new Option("--quantize <type>", "quantise the weights as they load").choices(QUANTIZATIONS).default("none"),
     )
     .addOption(
       new Option("--kv-cache-dtype <type>", "how keys and values are stored").choices(["auto", "fp8"]).default("auto"),
@@ -66,5 +69,9 @@ export function addEngineFlags(command: Command): Command {
   return addCapacityFlags(addModelFlags(command))
     .option("--name <name>", "the name that requests use (default: the model argument)", nonEmpty)
     .option("--chat-template <file>", "a Jinja template to use in place of the model's own")
-    .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1));
+    .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1))
+    .option("--draft <source>", "where drafts come from: off, lookup, self, or a smaller model", nonEmpty, "lookup")
+    .addOption(
+      new Option("--draft-quantize <type>", "the draft model's precision").choices(QUANTIZATIONS).default("int8"),
+    );
 }

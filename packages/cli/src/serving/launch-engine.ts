@@ -1,4 +1,5 @@
 import { type Engine, type EngineOptions, startEngine } from "@slipstream/engine";
+import { fetchModel } from "../fetch-model.ts";
 import type { CapacityFlags, EngineFlags } from "../flags/engine.ts";
 import type { Logger } from "../logger.ts";
 import { resolveModelOptions } from "../model-options.ts";
@@ -18,6 +19,7 @@ export async function launchEngine(model: string, flags: EngineFlags): Promise<L
     name,
     maxWaiting,
     chatTemplatePath: flags.chatTemplate,
+    draft: await resolveDraft(flags),
   });
   const report = (logger: Logger) => {
     const [served] = engine.models();
@@ -27,6 +29,12 @@ export async function launchEngine(model: string, flags: EngineFlags): Promise<L
     logger.info({ ...identity, maxModelTokens: served?.maxModelTokens, ...sizes }, `loaded ${name}`);
   };
   return { engine, report };
+}
+
+async function resolveDraft({ draft, draftQuantize, randomWeights }: EngineFlags): Promise<EngineOptions["draft"]> {
+  if (draft === "off" || draft === "lookup" || draft === "self") return draft;
+  const folder = await fetchModel(draft, { weights: !randomWeights });
+  return { name: draft, folder, quantization: draftQuantize, randomWeights };
 }
 
 export function capacityOf(flags: CapacityFlags): Partial<EngineOptions> {

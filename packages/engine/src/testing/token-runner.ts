@@ -186,11 +186,16 @@ export class TokenRunner implements Runner {
     const states = span.tokens.map((token, row) =>
       this.#feed(span, token === LAST_SAMPLED ? (slot.lastSampled as number) : token, span.start + row),
     );
+    // The slot keeps what it has sampled up to the first wrong draft. Later outputs follow the drafts.
+    const drafting = { ...slot };
+    let right = true;
     return span.targets.map((target, output) => {
       const row = span.tokens.length - span.targets.length + output;
       const state = states[row] as number;
-      if (target === SAMPLE) slot.lastSampled = toySample(state, span.start + row + 1, slot);
-      const token = target === SAMPLE ? (slot.lastSampled as number) : target;
+      if (target !== SAMPLE) return { token: target, ...toyLogprobs(state, target, topStride) };
+      const token = toySample(state, span.start + row + 1, drafting);
+      if (right) Object.assign(slot, { lastSampled: token, historySum: drafting.historySum });
+      right &&= token === span.tokens[row + 1];
       return { token, ...toyLogprobs(state, token, topStride) };
     });
   }

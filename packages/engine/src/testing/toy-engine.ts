@@ -1,6 +1,8 @@
 import type { Runner } from "@slipstream/kernels";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
 import { attentionShape } from "../cost/work.ts";
+import { ModelDrafter } from "../draft/model-drafter.ts";
+import type { Drafters } from "../draft/speculator.ts";
 import { Engine } from "../engine.ts";
 import { type Limits, resolveLimits } from "../options.ts";
 import { TOY_VOCABULARY, TokenRunner } from "./token-runner.ts";
@@ -10,9 +12,11 @@ export interface ToyOptions extends Partial<Limits> {
   readonly blocks?: number;
   readonly retainedBlocks?: number;
   readonly expectedOutputTokens?: number;
+  readonly drafters?: Pick<Drafters, "instant" | "local">;
 }
 
-export function engineOver(runner: Runner, options: ToyOptions): Engine {
+/** Allocates the runner's cache. */
+function setUp(runner: Runner, options: ToyOptions) {
   const { windows = [Infinity], blocks = 64, retainedBlocks = blocks, expectedOutputTokens = 0 } = options;
   void runner.allocateCache(windows.map(() => blocks));
   const model = {
@@ -25,7 +29,7 @@ export function engineOver(runner: Runner, options: ToyOptions): Engine {
     textHash: "",
     textFiles: async () => ({}),
   };
-  return new Engine(model, runner, {
+  const scheduling = {
     ...resolveLimits("cpu", options),
     pools: windows.map((windowTokens) => ({ windowTokens, blocks, retainedBlocks })),
     attention: attentionShape(
@@ -33,7 +37,19 @@ export function engineOver(runner: Runner, options: ToyOptions): Engine {
       windows.map(() => 1),
     ),
     expectedOutputTokens,
-  });
+  };
+  return [model, runner, scheduling] as const;
+}
+
+export function engineOver(runner: Runner, options: ToyOptions): Engine {
+  const drafters = options.drafters && { kind: "model" as const, description: "toy", ...options.drafters };
+  return new Engine(...setUp(runner, options), drafters);
+}
+
+/** The toy model as a draft model. With the target's windows it is always right, and otherwise hardly ever. */
+export function toyDrafter(options: ToyOptions = {}): { drafter: ModelDrafter; runner: TokenRunner } {
+  const runner = new TokenRunner(options.windows ?? [Infinity]);
+  return { drafter: new ModelDrafter(...setUp(runner, options)), runner };
 }
 
 /** The real engine over the toy model. By default, admission leaves no room for outputs, so it preempts readily. */

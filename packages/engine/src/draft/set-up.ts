@@ -1,0 +1,39 @@
+import type { loadRunner } from "@slipstream/kernels";
+import { loadTextCodec, readTextFiles } from "@slipstream/model";
+import type { ServedModel } from "@slipstream/protocol";
+import type { LoadedModel } from "../load-model.ts";
+import type { DraftModelOptions, EngineOptions, Limits } from "../options.ts";
+import { chooseSkips, SAMPLE_TEXT, SAMPLE_TOKENS } from "./choose-skips.ts";
+import { lookupDrafter } from "./lookup-drafter.ts";
+import type { ModelDrafter } from "./model-drafter.ts";
+import { checkSameTokenizer } from "./same-tokenizer.ts";
+import { SelfDrafter } from "./self-drafter.ts";
+import type { Drafters } from "./speculator.ts";
+import { loadDraftModel } from "./start-model-drafter.ts";
+
+export const LOOKUP_DRAFTERS: Drafters = { kind: "lookup", description: "lookup", instant: lookupDrafter };
+
+/** Loads a draft model on the target's device, with its threads and slots. Refuses one with another tokenizer. */
+export async function loadBesideTarget(target: EngineOptions, draft: DraftModelOptions, load: typeof loadRunner) {
+  checkSameTokenizer(await readTextFiles(target.folder), await readTextFiles(draft.folder));
+  const { device, threads, machineShare, maxSlots } = target;
+  return loadDraftModel({ ...draft, device, threads, machineShare, maxSlots }, load);
+}
+
+export function modelDrafters(drafter: ModelDrafter): Drafters {
+  return { ...LOOKUP_DRAFTERS, kind: "model", description: `${drafter.model.name} and lookup`, local: () => drafter };
+}
+
+export async function selfDrafters(target: LoadedModel, model: ServedModel, limits: Limits): Promise<Drafters> {
+  const { runner, program } = target;
+  const text = await (await loadTextCodec(await model.textFiles(new AbortController().signal))).encode(SAMPLE_TEXT);
+  const length = Math.min(2 * Math.min(SAMPLE_TOKENS, limits.maxStepOutputs), model.maxModelTokens);
+  const { operations, keptShare, acceptance } = await chooseSkips(runner, program, [...text.subarray(0, length)]);
+  const percent = (share: number): string => `${Math.round(100 * share)}%`;
+  return {
+    ...LOOKUP_DRAFTERS,
+    kind: "self",
+    description: `${percent(keptShare)} of the model, which guessed ${percent(acceptance)} of a sample, and lookup`,
+    local: (residents) => new SelfDrafter({ runner, program, residents }, operations),
+  };
+}

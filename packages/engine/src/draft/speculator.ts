@@ -1,0 +1,206 @@
+import type { StepResult } from "@slipstream/kernels";
+import { RowCosts } from "../cost/row-costs.ts";
+import type { Limits } from "../options.ts";
+import type { Resident } from "../scheduler/resident.ts";
+import type { Residents } from "../scheduler/residents.ts";
+import type { Scheduler, StepDrafts } from "../scheduler/scheduler.ts";
+import type { Sequence } from "../scheduler/sequence.ts";
+import type { Step } from "../scheduler/step.ts";
+import { sum } from "../statistics.ts";
+import { type Drafter, type LocalDrafter, MAX_AHEAD_TOKENS } from "./drafter.ts";
+import type { Offer } from "./feed.ts";
+import { InstantSupply } from "./instant-supply.ts";
+import { LocalSupply } from "./local-supply.ts";
+import { chooseLengths, Prices } from "./policy.ts";
+import { RemoteSupply } from "./remote-supply.ts";
+import type { Supply } from "./supply.ts";
+
+/** Where a row costs more than this, the device is too busy for drafts, and no drafter is even asked. */
+const MAX_ROW_PRICE = 0.9;
+const LEAST_CHANCE = 0.02;
+/** Every price is measured against a step without drafts, so one is run at least this often. */
+const MAX_STEPS_WITHOUT_PLAIN = 256;
+const RATE_SMOOTHING = 1 / 16;
+const FIRST_STALL_MS = 0.1;
+const STALL_SMOOTHING = 1 / 8;
+const NO_DRAFTS: StepDrafts = new Map();
+const NO_OFFER: Offer = { tokens: [], chances: [] };
+
+/** The drafters that an engine starts with. */
+export interface Drafters {
+  readonly kind: "lookup" | "self" | "model";
+  /** For people. */
+  readonly description: string;
+  readonly instant?: Drafter;
+  readonly local?: (residents: Residents) => LocalDrafter;
+}
+
+export interface SpeculatorHost extends Limits {
+  readonly vocabularySize: number;
+  /** Plans again at once, or at the end of this turn of the event loop. */
+  planNow(): void;
+  planSoon(): void;
+  fail(cause: unknown): void;
+}
+
+/** What is remembered of a step until its result. */
+interface Planned {
+  /** The time given to drafters before it, and the part of that in which the device worked. */
+  readonly spentMs: number;
+  readonly turnsMs: number;
+  /** Whether the device stood still only for its planning. */
+  readonly stalled: boolean;
+  /** Whether the next step waits for its result. */
+  readonly stalls: boolean;
+  readonly verifies: boolean;
+}
+
+/** Plans each step with the drafts that are worth their time, or holds it back while better ones are made. */
+export class Speculator {
+  readonly #scheduler: Scheduler;
+  readonly #host: SpeculatorHost;
+  readonly #costs = new RowCosts();
+  /** The cheapest first. */
+  #supplies: Supply[] = [];
+  #instant: InstantSupply | undefined;
+  #remote: RemoteSupply | undefined;
+  readonly #local: LocalSupply | undefined;
+  readonly #inFlight: Planned[] = [];
+  /** Running means, over steps of decodes: the time that their tokens would have taken without drafts, and did take. */
+  #plainMs = 0;
+  #takenMs = 0;
+  #stallMs = FIRST_STALL_MS;
+  #held = false;
+  #backedOff = false;
+  #accepted = 0;
+
+  constructor(scheduler: Scheduler, { instant, local }: Drafters, host: SpeculatorHost) {
+    this.#scheduler = scheduler;
+    this.#host = host;
+    const { vocabularySize, targetStepMs, planNow, fail } = host;
+    this.#instant = instant && new InstantSupply(instant, vocabularySize);
+    this.#local =
+      local &&
+      new LocalSupply(local(scheduler.residents), { vocabularySize, maxRoundMs: targetStepMs, wake: planNow, fail });
+    this.#listSupplies();
+  }
+
+  useRemote(drafter: Drafter): void {
+    this.#remote?.close();
+    this.#remote = new RemoteSupply(drafter, this.#host.vocabularySize, this.#host.planSoon);
+    this.#listSupplies();
+  }
+
+  /** "held" means that a result, a turn's end or a draft's deadline is still to come, and will have it asked again. */
+  plan(): Step | "held" | undefined {
+    const choice = this.#choose();
+    const stalled = this.#held && this.#inFlight.length === 0;
+    this.#held = choice === "held";
+    if (choice === "held") return choice;
+
+    const step = this.#scheduler.plan(choice.drafts);
+    const spentMs = sum(this.#supplies.map((supply) => supply.spentMs));
+    const turnsMs = this.#local?.turnsMs ?? 0;
+    for (const supply of this.#supplies) supply.onPlanned();
+    if (step === undefined) return undefined;
+    const verifies = choice.drafts.size > 0;
+    this.#inFlight.push({ spentMs, turnsMs, stalled: stalled && spentMs === 0, stalls: choice.stalls, verifies });
+    if (this.#remote !== undefined && !this.#backedOff && step.plan.admissions.length > 0) {
+      for (const { resident } of step.spans) this.#remote.announce(resident.sequence);
+    }
+    return step;
+  }
+
+  /** Call after the scheduler's commit. Returns how long the device worked on the step's drafts. */
+  observe({ spans, work }: Step, { busyMs, idleMs }: StepResult): number {
+    const { spentMs, turnsMs, stalled } = this.#inFlight.shift() as Planned;
+    const accepted = this.#scheduler.drafts.accepted - this.#accepted;
+    this.#accepted += accepted;
+    this.#local?.earn(busyMs);
+    if (stalled) this.#stallMs += STALL_SMOOTHING * (Math.min(idleMs, 4 * this.#stallMs + 0.01) - this.#stallMs);
+    let decodesOnly = work.tokens === work.outputs;
+    for (const { resident, scores } of spans) {
+      if (resident.released && resident.sequence.done) this.forget(resident.sequence);
+      decodesOnly &&= scores === 0;
+    }
+    if (decodesOnly) {
+      this.#costs.observe(work.tokens, busyMs);
+      const plainMs = this.#costs.predictMs(spans.length) * (1 + accepted / spans.length);
+      this.#plainMs += RATE_SMOOTHING * (plainMs - this.#plainMs);
+      this.#takenMs += RATE_SMOOTHING * (this.#costs.predictMs(work.tokens) + spentMs - this.#takenMs);
+    } else {
+      this.#costs.observeBulk(work.tokens, busyMs);
+    }
+    return turnsMs;
+  }
+
+  /** Why a drafter on this device does not finish its turn, if it does not. */
+  stuck(): string | undefined {
+    return this.#local?.stuck();
+  }
+
+  forget(sequence: Sequence): void {
+    for (const supply of this.#supplies) supply.forget(sequence);
+  }
+
+  close(): void {
+    for (const supply of this.#supplies) supply.close();
+  }
+
+  #listSupplies(): void {
+    this.#supplies = [this.#instant, this.#remote, this.#local].filter((supply) => supply !== undefined);
+  }
+
+  #choose(): { drafts: StepDrafts; stalls: boolean } | "held" {
+    if (this.#local?.busy || this.#inFlight.some((step) => step.stalls)) return "held";
+    const plain = { drafts: NO_DRAFTS, stalls: false };
+    const { residents, waiting, crowded } = this.#scheduler;
+    const room = Math.min(this.#host.maxStepTokens, this.#host.maxStepOutputs) - Math.min(waiting.length, 1);
+    const decodes: Resident[] = [];
+    let prompts = waiting.length > 0 && !crowded;
+    this.#backedOff ||= residents.count >= room;
+    for (const resident of residents.count < room ? residents.inOrder() : []) {
+      if (resident.verifying) continue;
+      if (resident.decoding) decodes.push(resident);
+      else prompts ||= resident.plannedTokens < resident.sequence.inputEnd;
+    }
+    // A prompt keeps the device busy without drafts. It is paced by the decodes in its step, so it waits for them all.
+    if (prompts) return this.#inFlight.some((step) => step.verifies) ? "held" : plain;
+    if (residents.count === 0) this.#backedOff = false;
+    if (decodes.length === 0 || this.#costs.stepsSince(decodes.length) > MAX_STEPS_WITHOUT_PLAIN) return plain;
+
+    const speedUp = Math.max(1, this.#plainMs / this.#takenMs || 1);
+    const roomRows = room - decodes.length;
+    const prices = new Prices(this.#costs, { decodes: decodes.length, roomRows, speedUp, stallMs: this.#stallMs });
+    this.#backedOff = prices.row > MAX_ROW_PRICE;
+    if (this.#backedOff) return plain;
+    const offers = this.#gatherOffers(decodes, prices);
+    if (offers === "held") return offers;
+
+    const { lengths, stalls } = chooseLengths(offers, prices);
+    const drafts = new Map<Resident, readonly number[]>();
+    for (const [index, length] of lengths.entries()) {
+      if (length > 0) drafts.set(decodes[index] as Resident, (offers[index] as Offer).tokens.slice(0, length));
+    }
+    return { drafts, stalls };
+  }
+
+  /** The best offer for each decode. */
+  #gatherOffers(decodes: readonly Resident[], prices: Prices): Offer[] | "held" {
+    const sequences = decodes.map((resident) => resident.sequence);
+    const offers = decodes.map(() => NO_OFFER);
+    const leastChance = Math.max(LEAST_CHANCE, prices.row / 2);
+    for (const supply of this.#supplies) {
+      const rivalChances = offers.map(({ chances }) => chances[0] ?? 0);
+      if (supply.gather({ prices, sequences, rivalChances, drained: this.#inFlight.length === 0 })) return "held";
+      for (const [index, { sequence, plannedTokens, roomForDrafts }] of decodes.entries()) {
+        const tokensInFlight = plannedTokens + 1 - sequence.length;
+        const offer = supply
+          .feedOf(sequence)
+          .offer(tokensInFlight, Math.min(roomForDrafts, MAX_AHEAD_TOKENS), leastChance);
+        if (sum(offer.chances) > sum((offers[index] as Offer).chances)) offers[index] = offer;
+      }
+    }
+    return offers;
+  }
+}

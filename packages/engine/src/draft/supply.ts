@@ -1,0 +1,58 @@
+import type { Sequence } from "../scheduler/sequence.ts";
+import type { Drafter } from "./drafter.ts";
+import { type Feed, Source } from "./feed.ts";
+import type { Prices } from "./policy.ts";
+
+/** The decodes of the step being planned. */
+export interface Round {
+  readonly prices: Prices;
+  readonly sequences: readonly Sequence[];
+  /** One a sequence: the chance of the best first draft that cheaper drafters already have for it. */
+  readonly rivalChances: readonly number[];
+  /** Whether no step is in flight. */
+  readonly drained: boolean;
+}
+
+/** How the verifier deals with one drafter: what it asks for, and whether it waits. */
+export abstract class Supply<Kept extends Feed = Feed> {
+  /** The time that the verifier has given up for it since the last step was planned. */
+  spentMs = 0;
+  readonly #source: Source;
+  readonly #feeds = new Map<Sequence, Kept>();
+
+  constructor(drafter: Drafter, vocabularySize: number) {
+    this.#source = new Source(drafter, vocabularySize);
+  }
+
+  /** Asks for the drafts that are worth it. Returns whether the step should wait; the engine is then woken later. */
+  abstract gather(round: Round): boolean;
+
+  protected abstract newFeed(source: Source, sequence: Sequence): Kept;
+
+  feedOf(sequence: Sequence): Kept {
+    let feed = this.#feeds.get(sequence);
+    if (feed === undefined) {
+      feed = this.newFeed(this.#source, sequence);
+      this.#feeds.set(sequence, feed);
+    }
+    return feed;
+  }
+
+  onPlanned(): void {
+    this.spentMs = 0;
+  }
+
+  forget(sequence: Sequence): void {
+    this.#feeds.get(sequence)?.close();
+    this.#feeds.delete(sequence);
+  }
+
+  close(): void {
+    for (const sequence of this.#feeds.keys()) this.forget(sequence);
+  }
+}
+
+/** What one more draft would add to a step, over its row's price. A rival that is likelier to be right leaves it nothing. */
+export function nextDraftGain(feed: Feed, rivalChance: number, prices: Prices): number {
+  return rivalChance > feed.acceptance.rate ? 0 : Math.max(0, feed.nextChance - prices.row);
+}
