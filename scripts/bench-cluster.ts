@@ -9,6 +9,7 @@ import type { TokenRequest, TokenService } from "@slipstream/protocol";
 import { startWorker } from "@slipstream/worker";
 import { FreeEngine, freeRequest } from "@slipstream/worker/testing";
 import { cpuMs } from "./cpu-time.ts";
+import { percentile } from "./percentile.ts";
 
 /** `stepMs` 0 steps as fast as the worker can. */
 const CASES = [
@@ -35,8 +36,7 @@ async function timeRoundTrips(service: TokenService, promptTokens: number): Prom
     await countTokens(service, request);
     timesMs.push(performance.now() - startMs);
   }
-  timesMs.sort((left, right) => left - right);
-  const [median, p99] = [0.5, 0.99].map((share) => timesMs[Math.floor(share * ROUND_TRIPS)]?.toFixed(2));
+  const [median, p99] = [0.5, 0.99].map((share) => percentile(timesMs, share).toFixed(2));
   console.log(`a prompt of ${promptTokens} tokens to its first token: median ${median} ms, p99 ${p99} ms`);
 }
 

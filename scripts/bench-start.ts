@@ -4,8 +4,8 @@
  */
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Child } from "@slipstream/cluster/local";
 import { cpuMs } from "./cpu-time.ts";
+import { FREE_PORTS, type Role, startRole } from "./role.ts";
 
 const STARTS = 5;
 const REST_MS = 20_000;
@@ -15,19 +15,8 @@ function residentMegabytes(pid: number | undefined): number {
   return Math.round((kibibytes * 1024) / 1e6);
 }
 
-/** Resolves when the server prints its address, which it does once it can answer. */
-function serve(): Promise<{ server: Child; url: string }> {
-  return new Promise((resolve, reject) => {
-    const server: Child = new Child({
-      command: process.execPath,
-      args: ["dist/slipstream.js", "serve", "--port", "0", "--grpc-port", "0", ...process.argv.slice(2)],
-      onLine(line) {
-        const url = /^ {2}HTTP +(\S+)/.exec(line)?.[1];
-        if (url) resolve({ server, url });
-        if (line.startsWith("error:")) reject(new Error(line));
-      },
-    });
-  });
+function serve(): Promise<Role> {
+  return startRole(["serve", ...FREE_PORTS, ...process.argv.slice(2)]);
 }
 
 async function complete(url: string): Promise<void> {
@@ -42,14 +31,14 @@ async function complete(url: string): Promise<void> {
 const timesMs: number[] = [];
 for (let start = 0; start < STARTS; start++) {
   const beganMs = performance.now();
-  const { server } = await serve();
+  const { child: server } = await serve();
   timesMs.push(Math.round(performance.now() - beganMs));
   await server.stop();
 }
 timesMs.sort((left, right) => left - right);
 console.log(`ready in ${timesMs[STARTS >> 1]} ms (the median of ${timesMs.join(", ")})`);
 
-const { server, url } = await serve();
+const { child: server, url } = await serve();
 console.log(`resident when ready: ${residentMegabytes(server.pid)} MB`);
 await complete(url);
 console.log(`resident after a request of 256 tokens: ${residentMegabytes(server.pid)} MB`);

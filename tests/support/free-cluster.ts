@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { type ClusterClient, type ClusterOptions, connectCluster } from "@slipstream/cluster";
-import type { TokenChunk, TokenRequest, TokenService } from "@slipstream/protocol";
+import type { OnAttempt, TokenChunk, TokenRequest, TokenService } from "@slipstream/protocol";
 import { startWorker, type Worker } from "@slipstream/worker";
 import { FreeEngine, type FreeEngineOptions } from "@slipstream/worker/testing";
 import { expect, onTestFinished, vi } from "vitest";
@@ -11,9 +11,9 @@ export const never = new AbortController().signal;
 setMaxListeners(0, never);
 
 /** A worker that leaves when the test ends. */
-export async function addWorker(natsUrl: string, options: FreeEngineOptions = {}) {
+export async function addWorker(natsUrl: string, options: FreeEngineOptions & { redisUrl?: string } = {}) {
   const engine = new FreeEngine({ stepMs: 1, ...options });
-  const worker: Worker = await startWorker({ engine, natsUrl, logger: silent });
+  const worker: Worker = await startWorker({ engine, natsUrl, redisUrl: options.redisUrl, logger: silent });
   onTestFinished(() => worker.close());
   return { engine, worker };
 }
@@ -69,5 +69,17 @@ export function atToken(count: number, action: () => unknown): (tokens: number) 
     if (done || tokens < count) return;
     done = true;
     return action();
+  };
+}
+
+/** The same service, which also lists the attempts of all its streams. */
+export function recorded(service: TokenService) {
+  const attempts: Parameters<OnAttempt>[0][] = [];
+  return {
+    attempts,
+    causes: () => attempts.flatMap(({ resumes }) => resumes ?? []),
+    models: () => service.models(),
+    generate: (request: TokenRequest, signal: AbortSignal) =>
+      service.generate(request, signal, (attempt) => attempts.push(attempt)),
   };
 }

@@ -9,5 +9,6 @@ export { type LoadObserver, runLoadTest } from "./run/load-test.ts";
 export type { LoadPlan } from "./run/plan.ts";
 export { generatedWorkload } from "./workload/generated.ts";
 export { readPromptFile } from "./workload/prompt-file.ts";
+export { uniforms } from "./workload/random.ts";
 export { type Range, SHAPES } from "./workload/shape.ts";
 export type { Workload } from "./workload/workload.ts";

@@ -14,7 +14,7 @@ import {
 } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "../bus/bus.ts";
 import type { Logger } from "../logger.ts";
-import { Locator } from "../placement/locator.ts";
+import { Locator, type LocatorOptions } from "../placement/locator.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "../subjects.ts";
 import { HEARTBEAT_MS } from "../timing.ts";
 import { BrokerHealth } from "./broker-health.ts";
@@ -30,9 +30,7 @@ const RESUME_TIMEOUT_MS = 30_000;
 /** Convictions are repeated this often, since any message may be lost. */
 const RETELL_BEATS = 25;
 
-export interface ClusterOptions extends BusOptions {
-  /** Without it, requests go by load and by this gateway's own prompts in flight. */
-  readonly redisUrl?: string;
+export interface ClusterOptions extends BusOptions, LocatorOptions {
   readonly routing?: Routing;
   /** How long an interrupted stream waits for a worker before it fails. */
   readonly resumeTimeoutMs?: number;
@@ -55,10 +53,10 @@ export class ClusterClient implements TokenService {
   #lastStream = 0;
 
   constructor(options: ClusterOptions) {
-    const { redisUrl, logger, routing = "cache", resumeTimeoutMs = RESUME_TIMEOUT_MS } = options;
+    const { logger, routing = "cache", resumeTimeoutMs = RESUME_TIMEOUT_MS } = options;
     this.#bus = new Bus(options);
     this.#logger = logger;
-    this.#locator = new Locator(redisUrl, logger);
+    this.#locator = new Locator(options);
     this.#router = new Router(routing, this.#locator);
     this.#routeContext = { roster: this.#roster, convictions: this.#convictions, resumeTimeoutMs };
   }

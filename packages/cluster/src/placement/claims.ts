@@ -5,10 +5,6 @@ export class Claims {
   /** By block key and then by worker: how many requests claim the block there. */
   readonly #byKey = new Map<string, Map<string, number>>();
 
-  get size(): number {
-    return this.#byKey.size;
-  }
-
   /** Adds a claim with 1, and takes it back with -1. */
   change(workerId: string, { keys }: Prefix, by: 1 | -1): void {
     for (const key of keys) {

@@ -26,14 +26,24 @@ export function unsighted(): Sighting {
   return { prefix: NO_PREFIX, runs: [] };
 }
 
+export interface LocatorOptions {
+  /** Without it, requests go by load and by this gateway's own prompts in flight. */
+  readonly redisUrl?: string;
+  /** How long a request waits for Redis. */
+  readonly lookupTimeoutMs?: number;
+  readonly logger: Logger;
+}
+
 /** Tells a gateway which workers hold a request's prefix, or soon will. Without Redis it knows only the second. */
 export class Locator {
   readonly #redis: HintConnection<keyof typeof GATEWAY_SCRIPTS> | undefined;
+  readonly #timeoutMs: number;
   readonly #claims = new Claims();
   /** The look-ups under way, by prompt. A request's choices have one prompt, and so share one round trip. */
   readonly #pending = new Map<Int32Array, { readonly request: TokenRequest; readonly sighting: Promise<Sighting> }>();
 
-  constructor(redisUrl: string | undefined, logger: Logger) {
+  constructor({ redisUrl, lookupTimeoutMs = LOOKUP_TIMEOUT_MS, logger }: LocatorOptions) {
+    this.#timeoutMs = lookupTimeoutMs;
     this.#redis = redisUrl === undefined ? undefined : new HintConnection(redisUrl, GATEWAY_SCRIPTS, logger);
   }
 
@@ -78,7 +88,7 @@ export class Locator {
     let timer: NodeJS.Timeout | undefined;
     // Timers run before sockets are read, so a busy gateway would otherwise miss a reply that came in time.
     const late = new Promise((resolve) => {
-      timer = setTimeout(() => setImmediate(resolve), LOOKUP_TIMEOUT_MS);
+      timer = setTimeout(() => setImmediate(resolve), this.#timeoutMs);
     });
     const runs = (await Promise.race([reply, late])) as Run[] | undefined;
     clearTimeout(timer);
