@@ -38,11 +38,15 @@ export function envelope(endpoint: Endpoint, header: Header, isStreamed: boolean
   };
 }
 
-export function usageBody({ promptTokens, cachedTokens, completionTokens }: Usage): object {
+export function usageBody({ promptTokens, cachedTokens, completionTokens, drafts }: Usage): object {
   return {
     prompt_tokens: promptTokens,
     completion_tokens: completionTokens,
     total_tokens: promptTokens + completionTokens,
     prompt_tokens_details: { cached_tokens: cachedTokens },
+    completion_tokens_details: drafts && {
+      proposed_draft_tokens: drafts.proposed,
+      accepted_draft_tokens: drafts.accepted,
+    },
   };
 }

@@ -26,6 +26,7 @@ export class Choice {
   #textOffset = 0;
   outputTokens = 0;
   cachedTokens = 0;
+  readonly drafts = { proposed: 0, accepted: 0 };
   finish: FinishReason | undefined;
 
   constructor(plan: ChoicePlan, request: GenerationRequest, codec: TextCodec) {
@@ -39,6 +40,8 @@ export class Choice {
   /** A piece with `finish` is the last: tokens after a stop string are dropped, and never counted. */
   advance(chunk: TokenChunk): ChoiceOutput {
     const piece = this.#openPiece(chunk);
+    this.drafts.proposed += chunk.drafts?.proposed ?? 0;
+    this.drafts.accepted += chunk.drafts?.accepted ?? 0;
     const { minTokens, stopTokens } = this.plan.tokenRequest;
     for (const token of chunk.tokens) {
       const text = stopTokens.includes(token) ? "" : this.#decoder.push(token);

@@ -1,5 +1,5 @@
 import type { TextCodec } from "@slipstream/model";
-import type { FinishReason, TokenLogprobs } from "@slipstream/protocol";
+import type { FinishReason, TokenChunk, TokenLogprobs } from "@slipstream/protocol";
 
 /** What is known of a generation once its first tokens exist. */
 export interface Header {
@@ -36,6 +36,8 @@ export interface Usage {
   readonly promptTokens: number;
   readonly cachedTokens: number;
   readonly completionTokens: number;
+  /** Undefined where no draft was verified. */
+  readonly drafts: TokenChunk["drafts"];
 }
 
 /** Where a generation goes. Until it has sent anything, a failure can still be reported as a refusal. */

@@ -64,7 +64,10 @@ export async function runChoices(plans: readonly ChoicePlan[], run: Run): Promis
 /** Each prompt has `n` choices in a row. */
 function progressOf(choices: readonly Choice[], n: number): Progress {
   const usage = { promptTokens: 0, cachedTokens: 0, completionTokens: 0 };
-  for (const { plan, outputTokens } of choices) {
+  const drafts = { proposed: 0, accepted: 0 };
+  for (const { plan, outputTokens, drafts: own } of choices) {
+    drafts.proposed += own.proposed;
+    drafts.accepted += own.accepted;
     usage.completionTokens += outputTokens;
     if (plan.index % n !== 0) continue;
     usage.promptTokens += plan.prompt.tokens.length;
@@ -74,7 +77,8 @@ function progressOf(choices: readonly Choice[], n: number): Progress {
     );
   }
   const longestTokens = Math.max(...choices.map(({ outputTokens }) => outputTokens));
-  return { usage, longestTokens, finishes: [...new Set(choices.flatMap(({ finish }) => finish ?? []))] };
+  const finishes = [...new Set(choices.flatMap(({ finish }) => finish ?? []))];
+  return { usage: { ...usage, drafts: drafts.proposed > 0 ? drafts : undefined }, longestTokens, finishes };
 }
 
 function partOf(chunk: TokenChunk, from: number): TokenChunk {
@@ -85,6 +89,7 @@ function partOf(chunk: TokenChunk, from: number): TokenChunk {
     tokens: chunk.tokens.slice(from, to),
     logprobs: chunk.logprobs?.slice(from, to),
     start: from === 0 ? chunk.start : undefined,
+    drafts: from === 0 ? chunk.drafts : undefined,
     finish: to >= chunk.tokens.length ? chunk.finish : undefined,
   };
 }

@@ -20,6 +20,7 @@ export interface Usage {
   readonly promptTokens: number | undefined;
   readonly outputTokens: number;
   readonly cachedTokens: number | undefined;
+  readonly drafts?: { readonly proposed: number; readonly accepted: number };
 }
 
 /** A stream succeeds only if it gave a finish reason and then ended in good order. */

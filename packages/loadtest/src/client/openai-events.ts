@@ -14,6 +14,10 @@ interface Chunk {
     readonly prompt_tokens?: unknown;
     readonly completion_tokens?: unknown;
     readonly prompt_tokens_details?: { readonly cached_tokens?: unknown } | null;
+    readonly completion_tokens_details?: {
+      readonly proposed_draft_tokens?: unknown;
+      readonly accepted_draft_tokens?: unknown;
+    } | null;
   } | null;
 }
 
@@ -92,7 +96,10 @@ function readUsage(usage: NonNullable<Chunk["usage"]>): Usage | undefined {
   const outputTokens = asCount(usage.completion_tokens);
   if (outputTokens === undefined) return undefined;
   const cachedTokens = asCount(usage.prompt_tokens_details?.cached_tokens);
-  return { outputTokens, promptTokens: asCount(usage.prompt_tokens), cachedTokens };
+  const proposed = asCount(usage.completion_tokens_details?.proposed_draft_tokens);
+  const accepted = asCount(usage.completion_tokens_details?.accepted_draft_tokens);
+  const drafts = proposed === undefined || accepted === undefined ? undefined : { proposed, accepted };
+  return { outputTokens, promptTokens: asCount(usage.prompt_tokens), cachedTokens, drafts };
 }
 
 function asCount(value: unknown): number | undefined {

@@ -15,6 +15,8 @@ const THROUGHPUT_COLUMNS: readonly Column[] = [
   ["req/s", ({ summary }) => (summary.succeeded > 0 ? summary.requestsPerSecond : undefined)],
   ["good req/s", ({ summary }) => summary.goodRequestsPerSecond],
   ["cached", ({ summary }) => (summary.cachedShare === undefined ? undefined : percent(summary.cachedShare))],
+  ["drafts", ({ summary }) => summary.proposedDrafts],
+  ["accepted", ({ summary }) => summary.acceptedDrafts],
   ["errors", ({ summary }) => summary.errors.map(({ kind, count }) => `${count} ${kind}`).join(", ") || undefined],
 ];
 

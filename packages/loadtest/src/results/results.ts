@@ -21,6 +21,8 @@ const measurement = z.object({
   outputTokensPerSecond: z.number(),
   goodRequestsPerSecond: figure,
   cachedShare: figure,
+  proposedDrafts: figure,
+  acceptedDrafts: figure,
   firstTokenMs: percentiles,
   gapMs: percentiles,
   requestMs: percentiles,

@@ -44,6 +44,8 @@ function summarize(rounds: readonly Measurement[]): Measurement {
     outputTokensPerSecond: middle((round) => round.outputTokensPerSecond) ?? 0,
     goodRequestsPerSecond: middle((round) => round.goodRequestsPerSecond),
     cachedShare: middle((round) => round.cachedShare),
+    proposedDrafts: middle((round) => round.proposedDrafts),
+    acceptedDrafts: middle((round) => round.acceptedDrafts),
     firstTokenMs: middles((round) => round.firstTokenMs),
     gapMs: middles((round) => round.gapMs),
     requestMs: middles((round) => round.requestMs),

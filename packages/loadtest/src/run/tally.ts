@@ -22,6 +22,8 @@ export class Tally {
   #outputTokens = 0;
   #promptTokens: number | undefined;
   #cachedTokens: number | undefined;
+  #proposedDrafts: number | undefined;
+  #acceptedDrafts: number | undefined;
   #longestPauseMs: number | undefined;
   readonly #warnings = new Set<string>();
 
@@ -38,7 +40,11 @@ export class Tally {
   addReply(reply: Reply, sharedTokens: number): void {
     this.succeeded++;
     this.#outputTokens += reply.outputTokens;
-    const { promptTokens, cachedTokens } = reply.usage ?? {};
+    const { promptTokens, cachedTokens, drafts } = reply.usage ?? {};
+    if (drafts !== undefined) {
+      this.#proposedDrafts = (this.#proposedDrafts ?? 0) + drafts.proposed;
+      this.#acceptedDrafts = (this.#acceptedDrafts ?? 0) + drafts.accepted;
+    }
     if (promptTokens !== undefined) this.#promptTokens = (this.#promptTokens ?? 0) + promptTokens;
     if (cachedTokens !== undefined) this.#cachedTokens = (this.#cachedTokens ?? 0) + cachedTokens;
     record(this.#firstTokens, reply.firstTokenMs);
@@ -81,6 +87,8 @@ export class Tally {
       outputTokensPerSecond: this.#outputTokens / seconds,
       goodRequestsPerSecond: this.#target && this.#good / seconds,
       cachedShare: promptTokens && this.#cachedTokens !== undefined ? this.#cachedTokens / promptTokens : undefined,
+      proposedDrafts: this.#proposedDrafts,
+      acceptedDrafts: this.#acceptedDrafts,
       firstTokenMs: percentiles(this.#firstTokens),
       gapMs: percentiles(this.#gaps),
       requestMs: percentiles(this.#requests),

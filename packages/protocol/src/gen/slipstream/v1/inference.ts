@@ -234,6 +234,16 @@ export interface Usage {
   completionTokens: number;
   /** The part of prompt_tokens that came from the prefix cache. */
   cachedTokens: number;
+  /** Absent where no draft was verified. These depend on load and timing, unlike the tokens. */
+  drafts: DraftUsage | undefined;
+}
+
+/** Summed over the choices. */
+export interface DraftUsage {
+  /** Draft tokens that the model checked. */
+  proposed: number;
+  /** Those that were what it would have said. */
+  accepted: number;
 }
 
 export interface TokenizeRequest {
@@ -1733,7 +1743,7 @@ export const ScoredToken: MessageFns<ScoredToken> = {
 };
 
 function createBaseUsage(): Usage {
-  return { promptTokens: 0, completionTokens: 0, cachedTokens: 0 };
+  return { promptTokens: 0, completionTokens: 0, cachedTokens: 0, drafts: undefined };
 }
 
 export const Usage: MessageFns<Usage> = {
@@ -1746,6 +1756,9 @@ export const Usage: MessageFns<Usage> = {
     }
     if (message.cachedTokens !== 0) {
       writer.uint32(24).uint32(message.cachedTokens);
+    }
+    if (message.drafts !== undefined) {
+      DraftUsage.encode(message.drafts, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -1787,6 +1800,14 @@ export const Usage: MessageFns<Usage> = {
             message.cachedTokens = reader.uint32();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.drafts = DraftUsage.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1807,6 +1828,76 @@ export const Usage: MessageFns<Usage> = {
     message.promptTokens = object.promptTokens ?? 0;
     message.completionTokens = object.completionTokens ?? 0;
     message.cachedTokens = object.cachedTokens ?? 0;
+    message.drafts = (object.drafts !== undefined && object.drafts !== null)
+      ? DraftUsage.fromPartial(object.drafts)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseDraftUsage(): DraftUsage {
+  return { proposed: 0, accepted: 0 };
+}
+
+export const DraftUsage: MessageFns<DraftUsage> = {
+  encode(message: DraftUsage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.proposed !== 0) {
+      writer.uint32(8).uint32(message.proposed);
+    }
+    if (message.accepted !== 0) {
+      writer.uint32(16).uint32(message.accepted);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DraftUsage {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDraftUsage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.proposed = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.accepted = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DraftUsage>): DraftUsage {
+    return DraftUsage.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DraftUsage>): DraftUsage {
+    const message = createBaseDraftUsage();
+    message.proposed = object.proposed ?? 0;
+    message.accepted = object.accepted ?? 0;
     return message;
   },
 };
