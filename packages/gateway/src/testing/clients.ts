@@ -137,10 +137,12 @@ function fromHttp({ choices, seed, system_fingerprint, usage }: HttpBody): Part 
       [],
     finish: choice.finish_reason ?? undefined,
   }));
+  const details = usage?.completion_tokens_details as Record<`${"proposed" | "accepted"}_draft_tokens`, number>;
   const counts = usage && {
     promptTokens: usage.prompt_tokens,
     completionTokens: usage.completion_tokens,
     cachedTokens: usage.prompt_tokens_details?.cached_tokens ?? Number.NaN,
+    drafts: details && { proposed: details.proposed_draft_tokens, accepted: details.accepted_draft_tokens },
   };
   return { pieces, seed, fingerprint: system_fingerprint, usage: counts ?? undefined };
 }
