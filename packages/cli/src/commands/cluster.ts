@@ -1,4 +1,6 @@
+import { SlipstreamError } from "@slipstream/protocol";
 import type { Command } from "commander";
+import { draftModelOf } from "../flags/draft-source.ts";
 import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
 import { type ApiFlags, addApiFlags, type RoutingFlags, routingFlag } from "../flags/network.ts";
@@ -8,15 +10,27 @@ import { checkApiFlags } from "../serving/listen.ts";
 
 export interface ClusterFlags extends ApiFlags, RoutingFlags, EngineFlags {
   readonly workers: number;
+  readonly draftWorkers?: number;
 }
 
 export function clusterCommand(): Command {
-  const command = new Subcommand("cluster").option("--workers <n>", "worker processes", integer(1, 256), 2);
+  const command = new Subcommand("cluster")
+    .option("--workers <n>", "worker processes", integer(1, 256), 2)
+    .option("--draft-workers <n>", "draft worker processes for --draft MODEL (default: 1)", integer(1, 256));
   return addEngineFlags(addApiFlags(command.addOption(routingFlag())))
-    .description("run a whole cluster on this machine: NATS, Redis, a gateway and workers")
+    .description("run a whole cluster on this machine: NATS, Redis, a gateway, workers and draft workers")
     .argument("<model>", MODEL_ARGUMENT)
-    .addHelpText("after", examples("cluster HuggingFaceTB/SmolLM2-135M-Instruct --workers 2"))
+    .addHelpText(
+      "after",
+      examples(
+        "cluster HuggingFaceTB/SmolLM2-135M-Instruct --workers 2",
+        "cluster HuggingFaceTB/SmolLM2-1.7B-Instruct --workers 1 --draft HuggingFaceTB/SmolLM2-135M-Instruct",
+      ),
+    )
     .action(async (model: string, flags: ClusterFlags) => {
+      if (flags.draftWorkers !== undefined && draftModelOf(flags) === undefined) {
+        throw new SlipstreamError("invalid_argument", "--draft-workers needs a draft model: give --draft MODEL");
+      }
       await checkApiFlags(flags);
       const { runCluster } = await import("./cluster/run.ts");
       await runCluster(model, flags);

@@ -3,6 +3,7 @@ import {
   addCapacityFlags,
   addModelFlags,
   type CapacityFlags,
+  DRAFT_QUANTIZATION,
   MODEL_ARGUMENT,
   type ModelFlags,
 } from "../flags/engine.ts";
@@ -18,14 +19,15 @@ export interface DraftWorkerFlags extends RoleFlags, NatsFlags, ModelFlags, Capa
 export function draftWorkerCommand(): Command {
   const command = new Subcommand("draft-worker");
   command.requiredOption("--for <target>", "the name that the workers serve their model under", nonEmpty);
-  return addCapacityFlags(addModelFlags(addRoleFlags(command, "for probes and metrics").addOption(natsFlag())))
+  addRoleFlags(command, "for probes and metrics").addOption(natsFlag());
+  return addCapacityFlags(addModelFlags(command, DRAFT_QUANTIZATION))
     .description("run a small model that proposes tokens to a cluster's workers")
     .argument("<model>", MODEL_ARGUMENT)
     .addHelpText(
       "after",
       examples(
         "draft-worker HuggingFaceTB/SmolLM2-135M-Instruct --for HuggingFaceTB/SmolLM2-1.7B-Instruct --port 8002",
-        "draft-worker ./my-small-model --for mine --quantize int8 --nats nats://broker:4222",
+        "draft-worker ./my-small-model --for mine --device cuda --nats nats://broker:4222",
       ),
     )
     .action(async (model: string, flags: DraftWorkerFlags) => {

@@ -34,13 +34,16 @@ export interface EngineFlags extends ModelFlags, CapacityFlags {
 
 export const MODEL_ARGUMENT = "a Hugging Face model id, or a folder";
 
+/** A draft model's precision changes no token, so its default is chosen for speed. */
+export const DRAFT_QUANTIZATION: Quantization = "int8";
+
 const QUANTIZATIONS = ["none", "int8", "int4", "fp8"];
 
 export function revisionFlag(): Option {
   return new Option("--revision <ref>", "a branch, tag or commit of a hub model (default: main)");
 }
 
-export function addModelFlags(command: Command): Command {
+export function addModelFlags(command: Command, quantization: Quantization = "none"): Command {
   return command
     .optionsGroup("Model:")
     .addOption(revisionFlag())
@@ -48,7 +51,7 @@ export function addModelFlags(command: Command): Command {
     .addOption(new Option("--device <kind>", "where to compute").choices(["auto", "cpu", "cuda"]).default("auto"))
     .option("--threads <n>", "CPU threads (default: what affinity and the cgroup quota allow)", integer(1, 1024))
     .addOption(
-      new Option("--quantize <type>", "quantise the weights as they load").choices(QUANTIZATIONS).default("none"),
+      new Option("--quantize <type>", "quantise the weights as they load").choices(QUANTIZATIONS).default(quantization),
     )
     .addOption(
       new Option("--kv-cache-dtype <type>", "how keys and values are stored").choices(["auto", "fp8"]).default("auto"),
@@ -72,6 +75,8 @@ export function addEngineFlags(command: Command): Command {
     .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1))
     .option("--draft <source>", "where drafts come from: off, lookup, self, or a smaller model", nonEmpty, "lookup")
     .addOption(
-      new Option("--draft-quantize <type>", "the draft model's precision").choices(QUANTIZATIONS).default("int8"),
+      new Option("--draft-quantize <type>", "the draft model's precision")
+        .choices(QUANTIZATIONS)
+        .default(DRAFT_QUANTIZATION),
     );
 }

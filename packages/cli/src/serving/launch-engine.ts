@@ -1,5 +1,6 @@
 import { type Engine, type EngineOptions, startEngine } from "@slipstream/engine";
 import { fetchModel } from "../fetch-model.ts";
+import { isBuiltInDraft } from "../flags/draft-source.ts";
 import type { CapacityFlags, EngineFlags } from "../flags/engine.ts";
 import type { Logger } from "../logger.ts";
 import { resolveModelOptions } from "../model-options.ts";
@@ -32,7 +33,7 @@ export async function launchEngine(model: string, flags: EngineFlags): Promise<L
 }
 
 async function resolveDraft({ draft, draftQuantize, randomWeights }: EngineFlags): Promise<EngineOptions["draft"]> {
-  if (draft === "off" || draft === "lookup" || draft === "self") return draft;
+  if (isBuiltInDraft(draft)) return draft;
   const folder = await fetchModel(draft, { weights: !randomWeights });
   return { name: draft, folder, quantization: draftQuantize, randomWeights };
 }

@@ -1,5 +1,7 @@
 /** Metrics that are read when they are collected, and so cost nothing in between. */
 import { type Attributes, metrics } from "@opentelemetry/api";
+import type { DraftTier } from "@slipstream/cluster/draft";
+import type { DraftWorker, DraftWorkerLoad } from "@slipstream/draft-worker";
 import type { Engine, EngineLoad } from "@slipstream/engine";
 
 interface Observed<Source> {
@@ -23,8 +25,23 @@ const OF_ENGINE: Observed<EngineLoad>[] = [
   gauge("slipstream.kv_cache.usage", "The part that sequences hold", (load) => 1 - load.freeBlocks / load.totalBlocks),
   counter("slipstream.steps", "Steps that have ended", (load) => load.steps),
   counter("slipstream.preemptions", "Sequences that gave way to others", (load) => load.preemptions),
+  counter("slipstream.drafts.proposed", "Draft tokens that were checked", (load) => load.proposedDrafts),
+  counter("slipstream.drafts.accepted", "Draft tokens that were right", (load) => load.acceptedDrafts),
+  counter("slipstream.drafts.proposed", "Draft tokens that were verified", (load) => load.proposedDrafts),
+  counter("slipstream.drafts.accepted", "Those that were right", (load) => load.acceptedDrafts),
   counter("slipstream.device.busy_seconds", "Time in steps", (load) => load.busyMs / 1000),
   counter("slipstream.device.idle_seconds", "Time between steps, with work pending", (load) => load.idleMs / 1000),
+];
+
+const OF_DRAFT_WORKER: Observed<DraftWorkerLoad>[] = [
+  gauge("slipstream.draft_worker.sequences", "Sequences that it drafts for", (load) => load.sequences),
+  gauge("slipstream.draft_worker.slots", "The most sequences that it takes", (load) => load.maxSequences),
+  counter("slipstream.draft_worker.tokens", "Tokens drafted", (load) => load.draftedTokens),
+  counter("slipstream.draft_worker.refusals", "Sequences turned away", (load) => load.refusedSequences),
+];
+
+const OF_DRAFT_TIER: Observed<DraftTier>[] = [
+  gauge("slipstream.draft_workers", "Live draft workers for this worker's model", (tier) => tier.size),
 ];
 
 const OF_PROCESS: Observed<NodeJS.MemoryUsage>[] = [
@@ -34,6 +51,14 @@ const OF_PROCESS: Observed<NodeJS.MemoryUsage>[] = [
 
 export function observeEngine(engine: Engine): void {
   observe(OF_ENGINE, () => engine.load(), { "gen_ai.request.model": engine.models()[0]?.name });
+}
+
+export function observeDraftWorker(draftWorker: DraftWorker, target: string): void {
+  observe(OF_DRAFT_WORKER, () => draftWorker.load(), { "gen_ai.request.model": target });
+}
+
+export function observeDraftTier(tier: DraftTier, target: string): void {
+  observe(OF_DRAFT_TIER, () => tier, { "gen_ai.request.model": target });
 }
 
 export function observeProcess(): void {

@@ -3,10 +3,11 @@ import { type ClusterClient, connectCluster } from "@slipstream/cluster";
 import { type Child, NATS, REDIS, requireProgram, SERVERS, startServer } from "@slipstream/cluster/local";
 import { SlipstreamError } from "@slipstream/protocol";
 import { fetchModel } from "../../fetch-model.ts";
+import { draftModelOf } from "../../flags/draft-source.ts";
 import { createLogger } from "../../logger.ts";
 import { serveApi } from "../../serving/serve-api.ts";
 import type { ClusterFlags } from "../cluster.ts";
-import { spawnWorker, type WorkerProcess } from "./worker-process.ts";
+import { type RoleProcess, spawnDraftWorkers, spawnWorkers } from "./processes.ts";
 
 const POLL_MS = 10;
 
@@ -15,21 +16,27 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
   for (const server of SERVERS) requireProgram(server);
   // Once, with one progress bar, and not by every worker.
   await fetchModel(model, { revision: flags.revision, weights: !flags.randomWeights });
+  const draftModel = draftModelOf(flags);
+  if (draftModel !== undefined) await fetchModel(draftModel, { weights: !flags.randomWeights });
   const logger = createLogger(flags.logLevel);
   const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
   const brokers = { nats: nats.url, redis: redis.url };
-  const workers = Array.from({ length: flags.workers }, () => spawnWorker(model, flags, brokers));
+  const workers = spawnWorkers(model, flags, brokers);
+  let draftWorkers: RoleProcess[] = [];
   let service: ClusterClient | undefined;
   let stopping = false;
   try {
     const natsFailure = failureOf(nats.child, NATS.command);
     service = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, routing: flags.routing, logger });
     await allJoined(service, workers, natsFailure);
-    const losses = workers.map(async ({ child, failure }) => {
-      const error = await failure;
-      if (!stopping) logger.error({ workerPid: child.pid }, error.message);
-    });
-    const lastLoss = Promise.all(losses).then(() => new SlipstreamError("unavailable", "every worker has ended"));
+    // After the workers, whose tokenizer they check theirs against.
+    draftWorkers = spawnDraftWorkers(model, flags, nats.url);
+    await allReady(draftWorkers);
+    for (const { child, failure } of [...workers, ...draftWorkers]) {
+      void failure.then(({ message }) => stopping || logger.error({ workerPid: child.pid }, message));
+    }
+    const losses = Promise.all(workers.map(({ failure }) => failure));
+    const lastLoss = losses.then(() => new SlipstreamError("unavailable", "every worker has ended"));
     await serveApi({
       service,
       model: service.models()[0],
@@ -40,7 +47,7 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
   } finally {
     stopping = true;
     await service?.close();
-    await Promise.all(workers.map(({ child }) => child.stop()));
+    await Promise.all([...workers, ...draftWorkers].map(({ child }) => child.stop()));
     await Promise.all([nats.child.stop(), redis.child.stop()]);
   }
 }
@@ -50,7 +57,7 @@ async function failureOf(server: Child, name: string): Promise<SlipstreamError> 
 }
 
 /** Throws if a worker or a server ends first. */
-async function allJoined(service: ClusterClient, workers: WorkerProcess[], serverFailure: Promise<SlipstreamError>) {
+async function allJoined(service: ClusterClient, workers: RoleProcess[], serverFailure: Promise<SlipstreamError>) {
   let failure: SlipstreamError | undefined;
   void Promise.race([serverFailure, ...workers.map((worker) => worker.failure)]).then((first) => {
     failure = first;
@@ -58,5 +65,13 @@ async function allJoined(service: ClusterClient, workers: WorkerProcess[], serve
   while (service.workerCount < workers.length) {
     await sleep(POLL_MS);
     if (failure) throw failure;
+  }
+}
+
+/** Throws if one ends first. */
+async function allReady(processes: RoleProcess[]): Promise<void> {
+  for (const { ready, failure } of processes) {
+    const error = await Promise.race([ready, failure]);
+    if (error) throw error;
   }
 }

@@ -9,16 +9,18 @@ import { print } from "../../output.ts";
 import { capacityOf } from "../../serving/launch-engine.ts";
 import { serveProbes } from "../../serving/serve-probes.ts";
 import { untilStopped } from "../../serving/until-stopped.ts";
+import { observeDraftWorker } from "../../telemetry/observed.ts";
 import type { DraftWorkerFlags } from "../draft-worker.ts";
 import { findTargetText } from "./target.ts";
 
 export async function runDraftWorker(model: string, flags: DraftWorkerFlags): Promise<void> {
   const { address: natsAddress } = parseNatsUrl(flags.nats);
-  const bus = { natsUrl: flags.nats, logger: createLogger(flags.logLevel) };
+  const logger = createLogger(flags.logLevel);
+  const bus = { natsUrl: flags.nats, logger };
   let drafter: ModelDrafter | undefined;
   let draftWorker: DraftWorker | undefined;
   let stage = "loading the model";
-  const probes = await serveProbes("draft-worker", flags, bus.logger, {
+  const probes = await serveProbes("draft-worker", flags, logger, {
     live: () => drafter?.stuck(),
     ready: () => (draftWorker ? draftWorker.unready() : stage),
   });
@@ -28,18 +30,14 @@ export async function runDraftWorker(model: string, flags: DraftWorkerFlags): Pr
     stage = `waiting for a worker that serves ${flags.for}`;
     checkSameTokenizer(await findTargetText(flags.for, bus), await readTextFiles(options.folder));
     draftWorker = await startDraftWorker({ ...bus, drafter, target: flags.for });
+    observeDraftWorker(draftWorker, flags.for);
 
     const { description, maxSlots, model: served } = drafter;
-    bus.logger.info({}, `computing on ${options.device} (${description}), since ${deviceReason}`);
-    bus.logger.info(
-      { commit: options.folder.commit, maxModelTokens: served.maxModelTokens, maxSlots },
-      `loaded ${model}`,
-    );
+    logger.info({}, `computing on ${options.device} (${description}), since ${deviceReason}`);
+    logger.info({ commit: options.folder.commit, maxModelTokens: served.maxModelTokens, maxSlots }, `loaded ${model}`);
     const title = `Draft worker ${draftWorker.id} drafting for ${flags.for} with ${model}`;
-    await untilStopped(
-      () => print([title, `  HTTP  ${probes.url}`, `  NATS  ${natsAddress}`].join("\n")),
-      faultOf(drafter),
-    );
+    const announce = () => print([title, `  HTTP  ${probes.url}`, `  NATS  ${natsAddress}`].join("\n"));
+    await untilStopped(announce, faultOf(drafter));
   } finally {
     await draftWorker?.close();
     drafter?.close();

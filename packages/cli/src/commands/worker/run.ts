@@ -1,11 +1,12 @@
 import { parseNatsUrl, parseRedisUrl } from "@slipstream/cluster";
-import { startWorker, type Worker } from "@slipstream/worker";
+import type { DraftTier } from "@slipstream/cluster/draft";
+import { startWorker, useDraftWorkers, type Worker } from "@slipstream/worker";
 import { createLogger } from "../../logger.ts";
 import { print } from "../../output.ts";
 import { launchEngine } from "../../serving/launch-engine.ts";
 import { serveProbes } from "../../serving/serve-probes.ts";
 import { untilStopped } from "../../serving/until-stopped.ts";
-import { observeEngine } from "../../telemetry/observed.ts";
+import { observeDraftTier, observeEngine } from "../../telemetry/observed.ts";
 import type { WorkerFlags } from "../worker.ts";
 
 export async function runWorker(model: string, flags: WorkerFlags): Promise<void> {
@@ -13,6 +14,7 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
   const redisLine = flags.redis ? [`  Redis ${parseRedisUrl(flags.redis).address}`] : [];
   const logger = createLogger(flags.logLevel);
   let worker: Worker | undefined;
+  let draftTier: DraftTier | undefined;
   // Probes are answered from the start, so that an orchestrator does not take a long download for a hang.
   const probes = await serveProbes("worker", flags, logger, {
     live: () => worker && engine.stuck(),
@@ -21,6 +23,8 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
   const { engine, report } = await launchEngine(model, flags);
   try {
     observeEngine(engine);
+    if (flags.draft !== "off") draftTier = await useDraftWorkers({ engine, natsUrl: flags.nats, logger });
+    if (draftTier) observeDraftTier(draftTier, flags.name ?? model);
     worker = await startWorker({ engine, natsUrl: flags.nats, redisUrl: flags.redis, logger });
     const lines = [
       `Worker ${worker.id} serving ${flags.name ?? model}`,
@@ -33,7 +37,7 @@ export async function runWorker(model: string, flags: WorkerFlags): Promise<void
     if (fault) throw fault;
     if (engine.load().running === 0) engine.audit();
   } finally {
-    await worker?.close();
+    await Promise.all([worker?.close(), draftTier?.close()]);
     engine.close();
     await probes.close();
   }

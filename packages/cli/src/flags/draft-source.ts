@@ -1,0 +1,12 @@
+import type { EngineFlags } from "./engine.ts";
+
+const BUILT_IN = ["off", "lookup", "self"] as const;
+
+export function isBuiltInDraft(draft: string): draft is (typeof BUILT_IN)[number] {
+  return BUILT_IN.some((name) => name === draft);
+}
+
+/** The model that `--draft` names, if it names one. */
+export function draftModelOf({ draft }: Pick<EngineFlags, "draft">): string | undefined {
+  return isBuiltInDraft(draft) ? undefined : draft;
+}
