@@ -8,11 +8,6 @@ export interface Holding {
   readonly blocks: number;
 }
 
-export interface Reclaim {
-  readonly claimant: Sequence;
-  readonly victim: Resident;
-}
-
 const NOTHING: Holding = { slots: 0, blocks: 0 };
 
 /**
@@ -21,11 +16,11 @@ const NOTHING: Holding = { slots: 0, blocks: 0 };
  * tenant with the largest share gives up its newest sequence, if it is left with no less than the claimant then has.
  * So the two never take turns to preempt each other. `residents` are in order of admission.
  */
-export function findReclaim(
-  waiting: readonly Sequence[],
+export function findVictim(
+  claimant: Sequence,
   residents: readonly Resident[],
   capacity: Holding,
-): Reclaim | undefined {
+): Resident | undefined {
   const shareOf = ({ slots, blocks }: Holding) => Math.max(slots / capacity.slots, blocks / capacity.blocks);
   const held = new Map<string, Holding>();
   const newest = new Map<string, Resident>();
@@ -38,10 +33,8 @@ export function findReclaim(
     newest.set(resident.sequence.tenant, resident);
   }
   const shareWith = (sequence: Sequence, count: number) => shareOf(heldWith(sequence, count));
-  const [claimant] = waiting.toSorted((left, right) => shareWith(left, 1) - shareWith(right, 1));
   const [victim] = [...newest.values()].sort(
     (left, right) => shareWith(right.sequence, -1) - shareWith(left.sequence, -1),
   );
-  if (claimant === undefined || victim === undefined) return undefined;
-  return shareWith(victim.sequence, -1) >= shareWith(claimant, 1) ? { claimant, victim } : undefined;
+  return victim !== undefined && shareWith(victim.sequence, -1) >= shareWith(claimant, 1) ? victim : undefined;
 }

@@ -6,7 +6,7 @@ import { type Pace, Pacer } from "../cost/pacer.ts";
 import { costRates } from "../cost/rates.ts";
 import type { AttentionShape } from "../cost/work.ts";
 import type { Limits } from "../options.ts";
-import { findReclaim, type Holding } from "./fair-shares.ts";
+import { findVictim, type Holding } from "./fair-shares.ts";
 import type { Resident } from "./resident.ts";
 import { addCounts, Residents } from "./residents.ts";
 import type { Sequence } from "./sequence.ts";
@@ -37,6 +37,8 @@ export class Scheduler {
   readonly drafts = { proposed: 0, accepted: 0 };
   /** Whether the last admission that was tried found no room. */
   crowded = false;
+  /** The sequence that it was, while that waits. */
+  #blocked: Sequence | undefined;
   readonly #capacity: Holding;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
@@ -75,11 +77,12 @@ export class Scheduler {
     const resident = this.residents.of(sequence);
     if (resident !== undefined) this.residents.release(resident);
     else this.waiting.remove(sequence);
+    if (this.#blocked === sequence) this.#blocked = undefined;
   }
 
   /** Running streams get their next token first. Prompts fill what is left of the step's tokens and time. */
   plan(drafts?: StepDrafts): Step | undefined {
-    if (this.crowded && this.waiting.isShared) this.#reclaim();
+    if (this.#blocked !== undefined && this.waiting.isShared) this.#reclaimFor(this.#blocked);
     const residents = this.residents.inOrder();
     const prefilling = this.#planDecodes(residents, drafts);
     const pace = prefilling.length + this.waiting.length > 0 ? this.#pacer.pace(this.#step.work) : undefined;
@@ -120,13 +123,13 @@ export class Scheduler {
     return prefilling;
   }
 
-  /** Preempts one sequence of a tenant that holds more than its share, for one that waits. */
-  #reclaim(): void {
-    const reclaim = findReclaim(this.waiting.heads(), this.residents.inOrder(), this.#capacity);
-    if (reclaim === undefined) return;
-    this.#preempt(reclaim.victim);
-    this.waiting.owed = reclaim.claimant;
-    this.crowded = false;
+  /** Preempts one sequence of a tenant that both holds more than the claimant's, and has been served more. */
+  #reclaimFor(claimant: Sequence): void {
+    const ahead = this.residents.inOrder().filter(({ sequence }) => !this.waiting.isBehind(sequence, claimant));
+    const victim = findVictim(claimant, ahead, this.#capacity);
+    if (victim === undefined) return;
+    this.#preempt(victim);
+    this.#blocked = undefined;
   }
 
   /** Its full blocks stay cached for as long as nothing needs them, so it may not have to compute them again. */
@@ -153,6 +156,7 @@ export class Scheduler {
     for (const sequence of this.waiting.inTurn()) {
       const admitted = this.residents.admit(sequence, reservedBlocks);
       this.crowded = admitted === "no-room";
+      this.#blocked = this.crowded ? sequence : undefined;
       if (admitted === "no-room") return;
       if (admitted === "awaits-prefix") continue;
       this.waiting.admitted(sequence, sequence.length - admitted.plannedTokens);

@@ -26,8 +26,6 @@ export function waitedTooLong(): SlipstreamError {
  */
 export class WaitingQueue {
   length = 0;
-  /** Room was made for it, so it goes before all others. */
-  owed: Sequence | undefined;
   readonly #maxWaiting: number;
   readonly #nowMs: () => number;
   /** Tenants are named by the operator, so there are few. */
@@ -69,7 +67,6 @@ export class WaitingQueue {
     account.queue.splice(index, 1);
     this.length--;
     if (account.queue.length === 0) this.#withQueues.delete(account);
-    if (this.owed === sequence) this.owed = undefined;
   }
 
   /** Removes a sequence that has been given a slot, and has this many tokens to compute before it decodes. */
@@ -88,14 +85,13 @@ export class WaitingQueue {
     this.#accountOf(sequence).servedTokens += tokens;
   }
 
-  /** Each tenant's next. */
-  heads(): Sequence[] {
-    return Array.from(this.#withQueues, ({ queue }) => queue[0] as Sequence);
+  /** Whether the first one's tenant has been served fewer tokens than the second's. */
+  isBehind(sequence: Sequence, other: Sequence): boolean {
+    return this.#accountOf(sequence).servedTokens < this.#accountOf(other).servedTokens;
   }
 
   /** Each sequence in its turn. The reader either reports it as admitted, or passes it over. */
   *inTurn(): Generator<Sequence> {
-    if (this.owed !== undefined) yield this.owed;
     const passedOver = new Map<Account, number>();
     for (;;) {
       let first: { account: Account; sequence: Sequence; index: number; rank: number } | undefined;
