@@ -17,10 +17,14 @@ pack() {
   mv "$archive.new" "$archive"
 }
 
-for program in node nats-server; do
+for program in node nats-server redis-server; do
   path=$(command -v $program) || { echo "error: $program is not on the PATH" >&2 && exit 1; }
   pack $program "$($program --version)" --dereference --transform 's|^|bin/|' -C "$(dirname "$path")" $program
 done
+
+# The libraries of Redis's that a plain host lacks.
+libraries=$(ldd "$(command -v redis-server)" | awk '/jemalloc|lzf|atomic/ { print $3 }')
+[[ -z $libraries ]] || pack libraries "$libraries" --dereference --absolute-names --transform 's|.*/|lib/|' $libraries
 
 # Linters, generators, caches, types and other platforms' binaries stay behind.
 unneeded=(

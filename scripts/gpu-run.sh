@@ -12,6 +12,8 @@ mkdir -p "${SLIPSTREAM_SCRATCH:=$checkout/build/gpu-scratch}"
 cd "$SLIPSTREAM_SCRATCH"
 export PATH=$PWD/bin:$PATH SLIPSTREAM_TEST_BACKENDS=${SLIPSTREAM_TEST_BACKENDS:-cuda}
 
+export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$PWD/lib
+
 for archive in "$checkout"/build/gpu-bundle/*.tar.xz; do
   stamp=.$(basename "$archive")
   [[ -f $stamp ]] || { xz -dc -T0 "$archive" | tar -x --no-same-owner && touch "$stamp"; }

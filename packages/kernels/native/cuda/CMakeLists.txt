@@ -9,7 +9,8 @@ foreach(format bf16 int8 int4 fp8)
 endforeach()
 
 set(target ${SLIPSTREAM_BACKEND}_backend)
-add_library(${target} STATIC ${kernels} attention_plan.cpp backend.cpp lowering.cpp slots.cpp step_inputs.cpp weights.cpp)
+add_library(${target} STATIC ${kernels} attention_plan.cpp backend.cpp slots.cpp step_inputs.cpp weights.cpp
+  stages/attention_stage.cpp stages/linear_stage.cpp stages/stages.cpp)
 target_compile_options(${target} PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-Wno-missing-field-initializers;-Wno-unknown-pragmas>")
 

@@ -21,17 +21,23 @@ void cutSpan(std::vector<AttentionItem>& items, const AttentionKind& kind, const
   }
 }
 
-// An item that is long beside a block's fair share would finish last, so each of its partitions becomes an item.
-void splitLongItems(std::vector<AttentionItem>& items, const Card& card, int kvHeads) {
-  int64_t tiles = 0;
-  for (const AttentionItem& item : items) tiles += int64_t(tilesOf(item)) * kvHeads;
-  const int64_t longest = tiles / residentBlocks(card, false) * 2 / 3 + kPartitionTiles;
+// Where whole items would leave some teams idle while others finish, each partition of the long ones becomes an item.
+void splitLongItems(std::vector<AttentionItem>& items, const Card& card, const AttentionKind& kind) {
+  constexpr double kTolerableImbalance = 1.15;
+  if (items.empty()) return;
+  double tiles = 0;
+  for (const AttentionItem& item : items) tiles += tilesOf(item);
+  const int teams = residentTeams(card, false, kind.fp8), rounds = divideUp(items.size() * kind.kvHeads, teams);
+  const double fairTiles = tiles * kind.kvHeads / teams;
+  if (std::max<double>(tilesOf(items.front()), rounds * tiles / items.size()) < fairTiles * kTolerableImbalance) return;
+
+  const double longest = std::max<double>(kPartitionTiles, fairTiles / 4);
   int records = 0;
   for (size_t index = 0, count = items.size(); index < count && tilesOf(items[index]) > longest; ++index) {
     const AttentionItem whole = items[index];
     const int firstPartition = whole.firstTile / kPartitionTiles;
     const int parts = divideUp(whole.endTile, kPartitionTiles) - firstPartition;
-    if ((records + parts) * kvHeads > partRecordCapacity(card)) continue;
+    if ((records + parts) * kind.kvHeads > partRecordCapacity(card, kind.fp8)) continue;
     for (int part = 0; part < parts; ++part) {
       AttentionItem& item = part == 0 ? items[index] : items.emplace_back(whole);
       item.firstTile = std::max(whole.firstTile, (firstPartition + part) * kPartitionTiles);
@@ -47,22 +53,23 @@ void splitLongItems(std::vector<AttentionItem>& items, const Card& card, int kvH
 }  // namespace
 
 AttentionPlan planAttention(const Card& card, const AttentionKind& kind, const Plan& plan, int pools) {
-  const auto isLong = [&](const Span& span) { return span.tokenCount * kind.groupSize > 2 * kNarrowQueries; };
+  const int wideQueries = itemQueries(true, kind.fp8);
+  const auto isLong = [&](const Span& span) { return span.tokenCount * kind.groupSize > wideQueries * 2 / 3; };
   int wideTasks = 0;
   for (const Span& span : plan.spans) {
-    if (isLong(span)) wideTasks += divideUp(span.tokenCount * kind.groupSize, kWideQueries) * kind.kvHeads;
+    if (isLong(span)) wideTasks += divideUp(span.tokenCount * kind.groupSize, wideQueries) * kind.kvHeads;
   }
-  const bool usesWide = card.hopper() && wideTasks >= residentBlocks(card, true) * 2 / 3;
+  const bool usesWide = card.hopper() && wideTasks >= residentTeams(card, true, kind.fp8) * (kind.fp8 ? 1 : 2) / 3;
 
   AttentionPlan result;
   for (size_t index = 0; index < plan.spans.size(); ++index) {
     const bool wide = usesWide && isLong(plan.spans[index]);
     cutSpan(wide ? result.wide : result.narrow, kind, plan.spans[index], plan.tableOrigins[index * pools + kind.pool],
-            wide ? kWideQueries : kNarrowQueries);
+            itemQueries(wide, kind.fp8));
   }
   std::ranges::sort(result.wide, std::greater{}, tilesOf);
   std::ranges::sort(result.narrow, std::greater{}, tilesOf);
-  splitLongItems(result.narrow, card, kind.kvHeads);
+  splitLongItems(result.narrow, card, kind);
   std::ranges::sort(result.narrow, std::greater{}, tilesOf);
   return result;
 }

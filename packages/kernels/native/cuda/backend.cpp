@@ -2,11 +2,12 @@
 // pinned memory, and the next step is queued while this one runs.
 #include "runner/backend.h"
 
-#include <array>
+#include <climits>
 #include <map>
+#include <ranges>
 
 #include "cuda/kernels/probes.h"
-#include "cuda/lowering.h"
+#include "cuda/stages/stages.h"
 #include "runner/require.h"
 
 namespace slipstream {
@@ -64,8 +65,8 @@ class CudaBackend final : public Backend {
         pools_(program.poolWindowTokens.size()),
         heap_(stream_),
         slots_(heap_, options.maxSlots, program.sample().vocabularySize),
-        lowered_(lower(program, options, {card_, stream_, heap_, cache_, slots_})),
-        encoder_(card_, options, pools_, lowered_.attentionKinds),
+        stages_(buildStages(program, options, {card_, stream_, heap_, cache_, slots_})),
+        encoder_(card_, options, pools_, stages_.attentionKinds),
         inputs_(heap_.zeros<int32_t>(encoder_.capacity())),
         stamps_(heap_.zeros<uint64_t>(stampCount() + 1)) {
     for (int i = 0; i < kMaxStepsInFlight; ++i) flights_.emplace_back(options.maxStepOutputs, stampCount());
@@ -77,7 +78,7 @@ class CudaBackend final : public Backend {
     return {card_.name + ", " + targetOf(card_),
             "cuda " + targetOf(card_) + " on " + std::to_string(card_.architecture) + " kv " + kv + " v" +
                 std::to_string(kKernelVersion),
-            lowered_.matrixBytes, cache_.blockBytes(pools_), std::max<int64_t>(0, freeDeviceBytes() - kReservedBytes)};
+            stages_.matrixBytes, cache_.blockBytes(pools_), std::max<int64_t>(0, freeDeviceBytes() - kReservedBytes)};
   }
 
   // The graphs are those of decoding and verifying, where every row has an output.
@@ -85,8 +86,10 @@ class CudaBackend final : public Backend {
     cache_.allocate(heap_, blocksPerPool);
     const int most = std::min({kMaxGraphRows, options_.maxStepTokens, options_.maxStepOutputs});
     for (int rows = paddedRows(1); rows <= paddedRows(most); rows = paddedRows(rows + 1)) {
-      const StepShape shape{rows, rows, pools_ > 0, false};
-      graphs_[shape] = stream_.capture([this, shape] { enqueue(shape); });
+      for (int tasks : {rows / 8, INT_MAX}) {
+        const StepShape shape{rows, rows, narrowTeamsFor(card_, options_.kvType == KvType::fp8, tasks), 0};
+        if (!graphs_.contains(shape)) graphs_[shape] = stream_.capture([this, shape] { enqueue(shape, {}); });
+      }
     }
   }
 
@@ -103,10 +106,10 @@ class CudaBackend final : public Backend {
 
     const StepShape shape = encoder_.encode(step.plan, slots_, flight.table, words_);
     stream_.copy(inputs_, flight.outbox.hold(words_), words_.size() * sizeof(int32_t));
-    const auto graph = graphs_.find(shape);
-    graph != graphs_.end() ? graph->second() : enqueue(shape);
-    if (!step.result.operationMs.empty()) {
-      if (shape.outputs == 0) launchStamp(stream_, stamps_ + stampCount() - 2);
+    const bool timed = !step.result.operationMs.empty();
+    if (timed) stream_.fill(stamps_, 0, stampCount() * sizeof(uint64_t));
+    run(shape, step.plan.skippedOperations);
+    if (timed) {
       launchStamp(stream_, stamps_ + stampCount() - 1);
       stream_.copy(flight.stamps, stamps_, stampCount() * sizeof(uint64_t));
     }
@@ -123,7 +126,8 @@ class CudaBackend final : public Backend {
     take(flight.table.logprobs, result.logprobs);
     take(flight.table.topTokens, result.topTokens);
     take(flight.table.topLogprobs, result.topLogprobs);
-    for (size_t i = 0; i < result.operationMs.size(); ++i) {
+    for (size_t i = result.operationMs.size(); i-- > 0;) {
+      if (flight.stamps[i] == 0) flight.stamps[i] = flight.stamps[i + 1];  // it did not run
       result.operationMs[i] = float(flight.stamps[i + 1] - flight.stamps[i]) * 1e-6f;
     }
     return true;
@@ -137,14 +141,32 @@ class CudaBackend final : public Backend {
 
  private:
   // Each operation's start, and the last one's end. A spare follows them.
-  size_t stampCount() const { return lowered_.operations.size() + 1; }
+  size_t stampCount() const { return stages_.stages.size() + 1; }
 
-  void enqueue(StepShape shape) {
+  // Steps that skip operations get their graphs once the same ones are skipped twice running.
+  void run(StepShape shape, const std::vector<int32_t>& skipped) {
+    const auto graph = graphs_.find(shape);
+    if (graph == graphs_.end()) return enqueue(shape, skipped);
+    if (skipped.empty()) return graph->second();
+    if (std::exchange(lastSkipped_, skipped) != skipped) {
+      skippingGraphs_.clear();
+      return enqueue(shape, skipped);
+    }
+    std::function<void()>& replay = skippingGraphs_[shape];
+    if (!replay) replay = stream_.capture([this, shape, skipped] { enqueue(shape, skipped); });
+    replay();
+  }
+
+  void enqueue(StepShape shape, const std::vector<int32_t>& skipped) {
     const StepView view = encoder_.view(inputs_, shape);
-    const size_t count = lowered_.operations.size() - (shape.outputs == 0);
-    for (size_t index = 0; index < count; ++index) {
-      Pass pass(view, stream_, stamps_ + index, stamps_ + stampCount());
-      for (const Launch& launch : lowered_.operations[index]) launch(pass);
+    std::vector<int32_t> running;
+    const int count = shape.outputs > 0 ? stages_.stages.size() : stages_.tail;
+    std::ranges::set_difference(std::views::iota(0, count), skipped, std::back_inserter(running));
+    Pass pass{.view = view, .stream = stream_, .rows = shape.rows, .spareStamp = stamps_ + stampCount()};
+    for (size_t i = 0; i < running.size(); ++i) {
+      pass.ownStamp = stamps_ + running[i];
+      pass.nextNormWeights = i + 1 < running.size() ? stages_.stages[running[i + 1]].normWeights : nullptr;
+      stages_.stages[running[i]].launch(pass);
     }
   }
 
@@ -155,12 +177,14 @@ class CudaBackend final : public Backend {
   Heap heap_;
   KvCache cache_;
   Slots slots_;
-  const LoweredProgram lowered_;
+  const Stages stages_;
   const StepEncoder encoder_;
   int32_t* const inputs_;
   uint64_t* const stamps_;
   std::vector<int32_t> words_;
   std::map<StepShape, std::function<void()>> graphs_;
+  std::vector<int32_t> lastSkipped_;
+  std::map<StepShape, std::function<void()>> skippingGraphs_;
   std::vector<Flight> flights_;
   size_t launched_ = 0;
   size_t collected_ = 0;

@@ -31,13 +31,13 @@ SLIPSTREAM_SHARED T swizzle(T offset) {
   return offset ^ (offset >> 3 & 0x70);
 }
 
-// Zeros pad every matrix to these multiples.
-constexpr int kInputMultiple = 256;
-constexpr int kOutputMultiple = 128;
+// Zeros pad both sides of every matrix to a multiple of this: the most that one stage or one cluster takes at once.
+constexpr int kSideMultiple = 256;
 
 // ---- Activations, in bf16 or fp8: [band of rows][chunk][row][line]
 
 constexpr int kBandRows = 256;
+constexpr int kBandChunkBytes = kBandRows * kLineBytes;
 
 struct Operand {
   uint8_t* data;
@@ -45,7 +45,7 @@ struct Operand {
 
   SLIPSTREAM_SHARED uint8_t* at(int row, int byte) const {
     const size_t chunk = size_t(unsigned(row) / kBandRows * chunks + unsigned(byte) / kLineBytes);
-    return data + chunk * (kBandRows * kLineBytes) +
+    return data + chunk * kBandChunkBytes +
            swizzle(unsigned(row) % kBandRows * kLineBytes + unsigned(byte) % kLineBytes);
   }
 };
@@ -103,8 +103,8 @@ struct PackedMatrix {
 
 // ---- One layer's KV cache: [block][KV head][the head's bytes]
 //
-// In bf16 a head's bytes run [eight tokens][key, value][chunk][atom]. In fp8 they run
-// [token][eight elements][key, value][code], and then [token][key, value] scales in bf16.
+// In bf16 a head's bytes run [eight tokens][key, value][chunk][atom]. In fp8 they run [key, value][token][code], and
+// then [key, value][token] scales in bf16. The codes are swizzled, and each 16 bytes interleave two runs of eight.
 
 // An fp8 code's bits, moved into a bf16's places, are too small by this. The stored scales make up for it.
 constexpr float kFp8ToBf16 = 0x1p120f;
@@ -125,10 +125,10 @@ struct CacheLayout {
            swizzle(token % kAtomLines * kLineBytes + element % 64 * 2);
   }
   SLIPSTREAM_SHARED int fp8Offset(int token, int side, int element) const {
-    return token * 2 * headWidth + element / 8 * 16 + side * 8;
+    return side * kBlockTokens * headWidth + swizzle(token * headWidth + element);
   }
   SLIPSTREAM_SHARED int fp8ScaleOffset(int token, int side) const {
-    return kBlockTokens * 2 * headWidth + (token * 2 + side) * 2;
+    return kBlockTokens * 2 * headWidth + (side * kBlockTokens + token) * 2;
   }
 };
 

@@ -39,8 +39,12 @@ void writeOutputs(const StepView& view, const Plan& plan, const Slots& slots) {
 }  // namespace
 
 int paddedRows(int rows) {
-  if (rows == 0 || rows > kMaxGraphRows) return roundUp(rows, 8);
-  return rows <= 32 ? std::max<int>(8, std::bit_ceil(unsigned(rows))) : roundUp(rows, 32);
+  return rows > 0 && rows <= 32 ? std::max<int>(8, std::bit_ceil(unsigned(rows))) : roundUp(rows, 32);
+}
+
+int narrowTeamsFor(const Card& card, bool fp8, int tasks) {
+  const int all = residentTeams(card, false, fp8), few = divideUp(all, 8);
+  return tasks == 0 ? 0 : tasks <= few ? few : all;
 }
 
 StepView::StepView(int32_t* base, StepShape shapeOf, int pools, int attentionKinds)
@@ -58,12 +62,12 @@ StepView::StepView(int32_t* base, StepShape shapeOf, int pools, int attentionKin
 StepEncoder::StepEncoder(const Card& card, const Options& options, int pools, const std::vector<AttentionKind>& kinds)
     : card_(card), pools_(pools), kinds_(kinds) {
   const size_t spans = std::min(options.maxSlots, options.maxStepTokens);
-  capacity_ = fixedWords({paddedRows(options.maxStepTokens), paddedRows(options.maxStepOutputs), true, true}, pools,
-                         kinds.size()) +
-              spans * pools * divideUp(options.maxPositions, kBlockTokens);
+  capacity_ =
+      fixedWords({paddedRows(options.maxStepTokens), paddedRows(options.maxStepOutputs), 0, 0}, pools, kinds.size()) +
+      spans * pools * divideUp(options.maxPositions, kBlockTokens);
   for (const AttentionKind& kind : kinds) {
-    const size_t items =
-        spans + size_t(options.maxStepTokens) * kind.groupSize / kNarrowQueries + partRecordCapacity(card);
+    const size_t items = spans + size_t(options.maxStepTokens) * kind.groupSize / itemQueries(false, kind.fp8) +
+                         partRecordCapacity(card, kind.fp8);
     capacity_ += items * kWordsOf<AttentionItem>;
   }
 }
@@ -88,15 +92,16 @@ void StepEncoder::writeRows(const StepView& view, const Plan& plan) const {
 
 StepShape StepEncoder::encode(const Plan& plan, const Slots& slots, const OutputTable& table,
                               std::vector<int32_t>& words) const {
-  StepShape shape{paddedRows(plan.tokens.size()), paddedRows(plan.targets.size()), false, false};
+  StepShape shape{paddedRows(plan.tokens.size()), paddedRows(plan.targets.size()), 0, 0};
   const size_t blocksWord = fixedWords(shape, pools_, kinds_.size());
   words.assign(blocksWord + plan.blocks.size(), 0);
 
   std::vector<ItemList> lists;
   for (const AttentionKind& kind : kinds_) {
     AttentionPlan attention = planAttention(card_, kind, plan, pools_);
-    shape.narrow |= !attention.narrow.empty();
-    shape.wide |= !attention.wide.empty();
+    shape.narrowTeams =
+        std::max(shape.narrowTeams, narrowTeamsFor(card_, kind.fp8, attention.narrow.size() * kind.kvHeads));
+    if (!attention.wide.empty()) shape.wideTeams = residentTeams(card_, true, kind.fp8);
     for (std::vector<AttentionItem>* items : {&attention.narrow, &attention.wide}) {
       lists.push_back({int(words.size()), int(items->size())});
       words.resize(words.size() + items->size() * kWordsOf<AttentionItem>);

@@ -13,8 +13,8 @@ namespace slipstream::cuda {
 struct StepShape {
   int rows;  // padded, as is `outputs`
   int outputs;
-  bool narrow;  // whether there are attention items of this kind
-  bool wide;
+  int narrowTeams;  // for attention items of each kind
+  int wideTeams;
 
   auto operator<=>(const StepShape&) const = default;
 };
@@ -23,6 +23,9 @@ struct StepShape {
 constexpr int kMaxGraphRows = 256;
 
 int paddedRows(int rows);
+
+// Teams with nothing to do delay the next kernel, which shows in the shortest steps. Those take a smaller grid.
+int narrowTeamsFor(const Card& card, bool fp8, int tasks);
 
 // Where each input lies. It follows from the shape alone; block tables and attention items come after.
 struct StepView {

@@ -16,8 +16,8 @@ constexpr size_t kMaxLanes = 12;
 size_t rowBytes(const Matrix& matrix) { return matrix.columns() * storedBytes(matrix.type()); }
 
 int64_t packedBytes(Format format, int rows, int columns) {
-  const int64_t panels = roundUp(rows, kOutputMultiple) / kPanelOutputs;
-  return panels * (roundUp(columns, kInputMultiple) / chunkColumns(format)) * chunkBytes(format);
+  const int64_t panels = roundUp(rows, kSideMultiple) / kPanelOutputs;
+  return panels * (roundUp(columns, kSideMultiple) / chunkColumns(format)) * chunkBytes(format);
 }
 
 struct Piece {
@@ -91,11 +91,11 @@ PackedMatrix WeightLoader::matrix(int id, const Axis& rows) {
 
   const Matrix& matrix = program_.matrices[id];
   const Format format = formatOf(id);
-  const Axis rowMap = padded(rows, kOutputMultiple);
+  const Axis rowMap = padded(rows, kSideMultiple);
   const int64_t bytes = packedBytes(format, rows.size(), matrix.columns());
   entry->second = {heap_.uncleared<uint8_t>(bytes),
                    format == Format::fp8 ? heap_.uncleared<float>(rowMap.size()) : nullptr, format, int(rowMap.size()),
-                   roundUp(matrix.columns(), kInputMultiple) / chunkColumns(format)};
+                   roundUp(matrix.columns(), kSideMultiple) / chunkColumns(format)};
   matrixBytes_[id] += bytes;
 
   stage(matrix);
@@ -108,7 +108,7 @@ const float* WeightLoader::vector(std::optional<int> id, const Axis& axis) {
   if (!id) return nullptr;
   const std::vector<float> stored = readVector(program_.vectors[*id]);
   std::vector<float> values;
-  for (int32_t index : padded(axis, kOutputMultiple)) values.push_back(index == kPadding ? 0 : stored[index]);
+  for (int32_t index : padded(axis, kSideMultiple)) values.push_back(index == kPadding ? 0 : stored[index]);
   return heap_.copyOf(values);
 }
 

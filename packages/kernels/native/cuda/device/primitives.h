@@ -16,6 +16,7 @@
 
 namespace slipstream::cuda {
 
+constexpr bool kHasClusters = SLIPSTREAM_HOPPER;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 // Aligned to 1,024 bytes in a kernel that has no other shared memory.
@@ -119,17 +120,21 @@ SLIPSTREAM_DEVICE void waitForPhase(uint64_t* barrier, int parity) {
 // How many arrivals one finishCopies() makes.
 constexpr int kCopyArrivals = SLIPSTREAM_HOPPER ? 1 : 32;
 
-// `readOnce` makes the bytes the first to leave L2.
-SLIPSTREAM_DEVICE void copyAsync(uint8_t* to, const uint8_t* from, int bytes, uint64_t* barrier, bool readOnce) {
-#if SLIPSTREAM_HOPPER
+// `readOnce` makes a copy's bytes the first to leave L2.
+SLIPSTREAM_DEVICE uint64_t cachePolicy(bool readOnce) {
   uint64_t first, normal;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
   asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return readOnce ? first : normal;
+}
+
+SLIPSTREAM_DEVICE void copyAsync(uint8_t* to, const uint8_t* from, int bytes, uint64_t* barrier, uint64_t policy) {
+#if SLIPSTREAM_HOPPER
   asm volatile(
       "{.reg .pred leader; elect.sync _|leader, 0xffffffff;"
       "@leader cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
       " [%0], [%1], %2, [%3], %4;}" ::"r"(sharedAddress(to)),
-      "l"(from), "r"(bytes), "r"(sharedAddress(barrier)), "l"(readOnce ? first : normal)
+      "l"(from), "r"(bytes), "r"(sharedAddress(barrier)), "l"(policy)
       : "memory");
 #else
   for (int at = threadIdx.x % 32 * 16; at < bytes; at += 32 * 16) {
@@ -162,6 +167,13 @@ SLIPSTREAM_DEVICE void finishCopies(uint64_t* barrier, int bytes) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(sharedAddress(barrier)) : "memory");
 #endif
 }
+
+// One thread's own copies, which need no barrier.
+SLIPSTREAM_DEVICE void copyWordAsync(float* to, const float* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(sharedAddress(to)), "l"(from) : "memory");
+}
+
+SLIPSTREAM_DEVICE void waitForWordCopies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // One thread asks for these bytes to be brought into L2.
 SLIPSTREAM_DEVICE void prefetch(const void* from, int bytes) {

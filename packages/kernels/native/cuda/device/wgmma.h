@@ -4,8 +4,10 @@
 namespace slipstream::cuda {
 
 SLIPSTREAM_DEVICE uint64_t descriptorOf(SharedTile tile) {
-  constexpr uint64_t kSwizzle128 = 1ull << 62;
-  return (tile.address >> 4) | uint64_t(kAtomBytes >> 4) << 16 | uint64_t(tile.groupBytes >> 4) << 32 | kSwizzle128;
+  constexpr uint32_t kSwizzle128 = 1 << 30;
+  uint64_t descriptor;
+  asm("mov.b64 %0, {%1, %2};" : "=l"(descriptor) : "r"(tile.pieces), "r"(tile.groupBytes / 16 | kSwizzle128));
+  return descriptor;
 }
 
 #define SLIPSTREAM_NAMES_4 "%0, %1, %2, %3"
@@ -13,16 +15,16 @@ SLIPSTREAM_DEVICE uint64_t descriptorOf(SharedTile tile) {
 #define SLIPSTREAM_NAMES_16 SLIPSTREAM_NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define SLIPSTREAM_NAMES_32 \
   SLIPSTREAM_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define SLIPSTREAM_NAMES_64                                                                                         \
-  SLIPSTREAM_NAMES_32                                                                                               \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
-      "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define SLIPSTREAM_NAMES_128                                                                                         \
-  SLIPSTREAM_NAMES_64                                                                                                \
-      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, "  \
-      "%85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, "    \
-      "%105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, " \
-      "%123, %124, %125, %126, %127"
+#define SLIPSTREAM_NAMES_64                                                                                     \
+  SLIPSTREAM_NAMES_32                                                                                           \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
+  "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define SLIPSTREAM_NAMES_128                                                                                     \
+  SLIPSTREAM_NAMES_64                                                                                            \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, "  \
+  "%85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101, %102, %103, %104, "    \
+  "%105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, " \
+  "%123, %124, %125, %126, %127"
 
 #define SLIPSTREAM_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SLIPSTREAM_SUMS_8(i) SLIPSTREAM_SUMS_4(i), SLIPSTREAM_SUMS_4(i + 4)
@@ -78,13 +80,13 @@ SLIPSTREAM_DEVICE void waitForMmas() {
 template <int kCount>
 SLIPSTREAM_DEVICE void pin(float (&values)[kCount]) {
 #pragma unroll
-  for (float& value : values) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(values[i])::"memory");
 }
 
 template <int kCount>
 SLIPSTREAM_DEVICE void pin(uint32_t (&values)[kCount]) {
 #pragma unroll
-  for (uint32_t& value : values) asm volatile("" : "+r"(value)::"memory");
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(values[i])::"memory");
 }
 
 }  // namespace slipstream::cuda

@@ -18,6 +18,8 @@
 
 namespace slipstream::cuda {
 
+constexpr bool kHasClusters = true;
+
 // ---- CUDA's own names
 
 struct float2 {
@@ -119,7 +121,9 @@ inline void copyToRank(int rank, uint8_t* to, const uint8_t* from, int bytes, ui
   PhaseBarrier::at(barrier, rank).update(0, -bytes);
 }
 
-inline void copyAsync(uint8_t* to, const uint8_t* from, int bytes, uint64_t* barrier, bool) {
+inline uint64_t cachePolicy(bool) { return 0; }
+
+inline void copyAsync(uint8_t* to, const uint8_t* from, int bytes, uint64_t* barrier, uint64_t) {
   copyToRank(host::clusterRank(), to, from, bytes, barrier);
 }
 
@@ -132,6 +136,8 @@ inline void finishCopies(uint64_t* barrier, int bytes) {
   if (threadIdx.x % 32 == 0) PhaseBarrier::at(barrier).update(1, bytes);
 }
 
+inline void copyWordAsync(float* to, const float* from) { *to = *from; }
+inline void waitForWordCopies() {}
 inline void prefetch(const void*, int) {}
 inline void publishShared() {}
 

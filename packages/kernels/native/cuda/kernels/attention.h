@@ -5,6 +5,8 @@
 // key, tile or partition changes no bit, so a query's result does not depend on the queries beside it.
 #pragma once
 
+#include <algorithm>
+
 #include "cuda/gpu.h"
 #include "cuda/layout.h"
 
@@ -14,8 +16,10 @@ constexpr int kTileKeys = 64;
 constexpr int kPartitionTiles = 8;
 
 // A query is one head of one token. Those of a span that share a KV head are numbered token by token.
-constexpr int kNarrowQueries = 64;
-constexpr int kWideQueries = 192;
+constexpr int kWarpQueries = 16;
+
+// The most in one item. Wide items are for long runs of queries; only Hopper has the registers for them.
+SLIPSTREAM_SHARED constexpr int itemQueries(bool wide, bool fp8) { return kWarpQueries * (wide ? 12 : fp8 ? 1 : 4); }
 
 // A run of queries against a run of tiles. It is done once for each KV head.
 struct AttentionItem {
@@ -26,7 +30,7 @@ struct AttentionItem {
   int tableOrigin;  // in AttentionArguments::words
   int firstTile;
   int endTile;
-  // Where the keys are split over several items, each leaves a record and the last to finish folds them.
+  // Where the keys are split over several narrow items, each leaves a record and the last to finish folds them.
   int parts;
   int part;
   int firstRecord;
@@ -34,7 +38,6 @@ struct AttentionItem {
 
 // A record is [query][the weighted values, then the greatest score and the sum of weights].
 SLIPSTREAM_SHARED constexpr int recordStride(int headWidth) { return headWidth + 4; }
-SLIPSTREAM_SHARED constexpr int recordFloats(int headWidth) { return kNarrowQueries * recordStride(headWidth); }
 
 struct ItemList {
   int firstWord;
@@ -55,16 +58,20 @@ struct AttentionArguments {
   int windowTokens;
   float scale;
   const uint8_t* zeros;  // as many as a block's head has bytes
-  float* ownRecords;     // one for each resident warpgroup
+  float* narrowTotals;   // [team][query][element]
   float* partRecords;    // [record][KV head]
   int* tickets;          // [record][KV head], zero between kernels
 };
 
-// How many blocks of each kind the card holds at once.
-inline int residentBlocks(const Card& card, bool wide) { return card.multiprocessors * (wide ? 1 : 2); }
-inline int residentGroups(const Card& card) { return residentBlocks(card, true) * kWideQueries / kNarrowQueries; }
+constexpr int kLoneTeams = 4;
 
-// Wide items are for long runs of queries. They are never split, and only Hopper has the registers for them.
-void launchAttention(Stream& stream, const Card& card, const AttentionArguments& arguments, bool wide, int blocks);
+// How many teams of warps (attention_team.h) the card holds at once. A team needs room for two tiles of the widest
+// head.
+inline int residentTeams(const Card& card, bool wide, bool fp8) {
+  const int room = card.sharedBytes / (2 * kTileKeys / kBlockTokens * CacheLayout{128, fp8}.headBytes() + 2048);
+  return card.multiprocessors * std::min(room, wide ? 1 : fp8 ? kLoneTeams : 2);
+}
+
+void launchAttention(Stream& stream, const Card& card, const AttentionArguments& arguments, bool wide, int teams);
 
 }  // namespace slipstream::cuda

@@ -1,7 +1,7 @@
 // The online softmax of one partition, and the folding of partitions. Scores are in units of log 2.
 #pragma once
 
-#include "cuda/kernels/attention_tiles.h"
+#include "cuda/kernels/attention_team.h"
 #include "cuda/kernels/threads.h"
 
 namespace slipstream::cuda {
@@ -42,7 +42,7 @@ struct Softmax {
 
   SLIPSTREAM_DEVICE void startPartition() {
 #pragma unroll
-    for (float& value : values) value = 0;
+    for (int i = 0; i < kValues; ++i) values[i] = 0;
     weights[0] = weights[1] = {};
   }
 
@@ -51,41 +51,37 @@ struct Softmax {
     for (Weight& weight : weights) weight.sum = reduceLanes(weight.sum, 4, Add{});
   }
 
-  // A warp that is not `busy` has no queries, and only keeps step with the tensor cores.
-  SLIPSTREAM_DEVICE void addTile(const AttentionArguments& a, const uint8_t* data, int firstKey, bool masks,
-                                 bool busy) {
-    const SharedTile keys{sharedAddress(data), S::bf16().groupBytes()};
-    float scores[kScores];
+  using Scores = float[kScores];
+  using Shares = uint32_t[kTileKeys / 16][4];
+
+  SLIPSTREAM_DEVICE void multiplyKeys(Scores& scores, const uint8_t* data) const {
+    const SharedTile tile = tileAt(data, S::bf16().groupBytes());
     beginMmas();
 #pragma unroll
     for (int i = 0; i < S::kHeadWidth / 16; ++i) {
-      tileMmaFromRegisters<false>(scores, queries[i], keys.at(i / 4 * kAtomBytes + i % 4 * kMmaBytes), i > 0);
+      tileMmaFromRegisters<false>(scores, queries[i], tile.at(i / 4 * kAtomBytes + i % 4 * kMmaBytes), i > 0);
     }
     commitMmas();
     waitForMmas<0>();
     pin(scores);
+  }
 
-    uint32_t shares[kTileKeys / 16][4] = {};
-    if (busy) {
-      if (masks) mask(scores, firstKey, a.windowTokens);
-      weigh(scores, a.scale * 1.44269504f, shares);
-    }
-
+  SLIPSTREAM_DEVICE void multiplyValues(Shares& shares, const uint8_t* data) {
+    const SharedTile tile = tileAt(data, S::bf16().groupBytes());
     pin(values);
 #pragma unroll
     for (auto& fragment : shares) pin(fragment);
     beginMmas();
 #pragma unroll
     for (int i = 0; i < kTileKeys / 16; ++i) {
-      tileMmaFromRegisters<true>(values, shares[i], keys.at(S::bf16().sideBytes() + 2 * i * keys.groupBytes), true);
+      tileMmaFromRegisters<true>(values, shares[i], tile.at(S::bf16().sideBytes() + 2 * i * tile.groupBytes), true);
     }
     commitMmas();
     waitForMmas<0>();
     pin(values);
   }
 
- private:
-  SLIPSTREAM_DEVICE void mask(float (&scores)[kScores], int firstKey, int windowTokens) const {
+  SLIPSTREAM_DEVICE void mask(Scores& scores, int firstKey, int windowTokens) const {
     const int ownKey = firstKey + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int i = 0; i < kScores; ++i) {
@@ -94,7 +90,7 @@ struct Softmax {
     }
   }
 
-  SLIPSTREAM_DEVICE void weigh(const float (&scores)[kScores], float scale, uint32_t (&shares)[kTileKeys / 16][4]) {
+  SLIPSTREAM_DEVICE void weigh(const Scores& scores, float scale, Shares& shares) {
     float factors[2];
 #pragma unroll
     for (int query = 0; query < 2; ++query) {

@@ -1,4 +1,4 @@
-// One thread's share of the work in heads.h. A column counts through a row of [queries, keys, values].
+// One thread's share of the work in heads.h: eight columns of a row of [queries, keys, values], and then padding.
 #pragma once
 
 #include "cuda/kernels/heads.h"
@@ -7,35 +7,37 @@
 namespace slipstream::cuda {
 
 struct HeadPlace {
-  int head;  // among the queries, then the keys, then the values
+  const HeadStore& store;
   int element;
+  bool isQuery;
+  int side;  // 0 for a query or key, 1 for a value, 2 in the padding
+  // Where its head lies for row or block 0, and the distance to the next.
+  uint8_t* head;
+  unsigned stride;
 
-  SLIPSTREAM_DEVICE HeadPlace(const HeadStore& store, int column)
-      : head(store.layout.headWidth == 64 ? column / 64 : column / 128),
-        element(column & (store.layout.headWidth - 1)) {}
-
-  SLIPSTREAM_DEVICE bool isQuery(const HeadStore& store) const { return head < store.heads; }
-  // 0 for a query or key, 1 for a value, and more in the padding.
-  SLIPSTREAM_DEVICE int side(const HeadStore& store) const {
-    return (head >= store.heads + store.kvHeads) + (head >= store.heads + 2 * store.kvHeads);
-  }
-  SLIPSTREAM_DEVICE bool rotates(const HeadStore& store) const { return store.rotations && side(store) == 0; }
-
-  SLIPSTREAM_DEVICE Octet loadRotations(const HeadStore& store, int row) const {
-    return Octet::load(store.rotations + row * store.layout.headWidth + element);
-  }
-
-  SLIPSTREAM_DEVICE uint8_t* cachedHead(const HeadStore& store, int cacheToken) const {
-    const int kvHead = head - store.heads - side(store) * store.kvHeads;
-    return store.cache + (size_t(cacheToken / kBlockTokens) * store.kvHeads + kvHead) * store.layout.headBytes();
+  SLIPSTREAM_DEVICE HeadPlace(const HeadStore& storeOf, int column) : store(storeOf) {
+    const int width = store.layout.headWidth, index = width == 64 ? column / 64 : column / 128;
+    element = column & (width - 1);
+    isQuery = index < store.heads;
+    side = (index >= store.heads + store.kvHeads) + (index >= store.heads + 2 * store.kvHeads);
+    head = isQuery ? store.queries + index * width * 2
+                   : store.cache + (index - store.heads - side * store.kvHeads) * store.layout.headBytes();
+    stride = isQuery ? store.heads * width * 2 : store.kvHeads * store.layout.headBytes();
   }
 
-  SLIPSTREAM_DEVICE void storeBf16(const HeadStore& store, int row, int cacheToken, const Octet& octet) const {
-    if (cacheToken < 0 || side(store) > 1) return;
-    octet.storeBf16(isQuery(store)
-                        ? store.queries + ((size_t(row) * store.heads + head) * store.layout.headWidth + element) * 2
-                        : cachedHead(store, cacheToken) +
-                              store.layout.bf16Offset(cacheToken % kBlockTokens, side(store), element));
+  SLIPSTREAM_DEVICE Octet rotations(int row) const {
+    if (store.rotations && side == 0) return Octet::load(store.rotations + row * store.layout.headWidth + element);
+    return {{1, 0, 1, 0, 1, 0, 1, 0}};
+  }
+
+  SLIPSTREAM_DEVICE uint8_t* headAt(int row, unsigned cacheToken) const {
+    return head + size_t(isQuery ? row : cacheToken / kBlockTokens) * stride;
+  }
+
+  SLIPSTREAM_DEVICE void storeBf16(int row, int cacheToken, const Octet& octet) const {
+    const int offset =
+        isQuery ? element * 2 : store.layout.bf16Offset(unsigned(cacheToken) % kBlockTokens, side, element);
+    if (cacheToken >= 0 && side < 2) octet.storeBf16(headAt(row, cacheToken) + offset);
   }
 };
 

@@ -20,15 +20,22 @@ __global__ void rotationsKernel(const RotationArguments a) {
   reinterpret_cast<float2*>(a.rotations + blockIdx.x * a.headWidth)[threadIdx.x] = rotation;
 }
 
-// The codes are interleaved so that attention unpacks neighbours from one word's even bytes, then from its odd ones.
-SLIPSTREAM_DEVICE void storeFp8(const HeadStore& store, const HeadPlace& place, int cacheToken, const Octet& octet,
-                                float scale) {
-  uint8_t* head = place.cachedHead(store, cacheToken);
-  const int token = cacheToken % kBlockTokens, side = place.side(store);
-  const Octet interleaved = Octet::of([&](int i) { return octet[(i & 4) | (i & 1) << 1 | (i & 2) >> 1]; });
-  interleaved.times(1 / scale).storeFp8(head + store.layout.fp8Offset(token, side, place.element));
+// Two neighbouring lanes swap halves, and each writes eight of their interleaved codes. All lanes make this call.
+SLIPSTREAM_DEVICE void storeFp8(const HeadPlace& place, int cacheToken, const Octet& octet) {
+  const CacheLayout& layout = place.store.layout;
+  const float greatest = reduceLanes(octet.greatestMagnitude(), layout.headWidth / 8, Greater{});
+  const float scale = fminf(fp8HeadScale(greatest), kMaxScale);
+  const uint2 own = octet.times(1 / scale).toFp8();
+  const bool second = threadIdx.x % 2;
+  const uint32_t given = shuffleXor(second ? own.x : own.y, 1), even = second ? given : own.x,
+                 odd = second ? own.y : given;
+  if (place.isQuery || place.side > 1) return;
+  uint8_t* head = place.headAt(0, cacheToken);
+  const int token = cacheToken % kBlockTokens;
+  *reinterpret_cast<uint2*>(head + layout.fp8Offset(token, place.side, place.element)) = {
+      __byte_perm(even, odd, 0x5140), __byte_perm(even, odd, 0x7362)};
   if (place.element == 0)
-    *reinterpret_cast<uint16_t*>(head + store.layout.fp8ScaleOffset(token, side)) = toBf16(scale * kFp8ToBf16);
+    *reinterpret_cast<uint16_t*>(head + layout.fp8ScaleOffset(token, place.side)) = toBf16(scale * kFp8ToBf16);
 }
 
 // A block is a row, and neighbouring lanes share a head.
@@ -45,17 +52,13 @@ __global__ void storeHeadsKernel(const StoreHeadsArguments a) {
     const HeadPlace place(store, column);
     Octet octet = column < columns ? Octet::loadBf16(a.input.at(row, column * 2)) : Octet{};
     const float squares = reduceLanes(octet.sumOfSquares(), headLanes, Add{});
-    const HeadNorm norm = place.isQuery(store) ? a.queryNorm : a.keyNorm;
-    if (norm.weights && place.side(store) == 0) {
+    const HeadNorm norm = place.isQuery ? a.queryNorm : a.keyNorm;
+    if (norm.weights && place.side == 0) {
       octet = octet.times(rsqrtf(squares / a.headSize + norm.epsilon)).times(Octet::load(norm.weights + place.element));
     }
-    if (place.rotates(store)) octet = rotate(octet, place.loadRotations(store, row));
-    const float greatest = reduceLanes(octet.greatestMagnitude(), headLanes, Greater{});
-    if (store.layout.fp8 && !place.isQuery(store) && column < columns) {
-      storeFp8(store, place, cacheToken, octet, fminf(fp8HeadScale(greatest), kMaxScale));
-    } else {
-      place.storeBf16(store, row, cacheToken, octet);
-    }
+    octet = rotate(octet, place.rotations(row));
+    if (store.layout.fp8) storeFp8(place, cacheToken, octet);
+    if (!store.layout.fp8 || place.isQuery) place.storeBf16(row, cacheToken, octet);
   }
 }
 

@@ -1,72 +1,56 @@
-// Compiled once for each weight format. Blocks stay resident and take tile after tile: one warp copies weights and rows
-// into a ring, starting on the weights while the previous kernel still runs, and the warpgroups multiply and finish.
+// Compiled once for each weight format. Blocks stay resident and take tile after tile. One warp copies weights into a
+// ring, starting while the previous kernel still runs, and another copies rows; the warpgroups multiply and finish.
 #include "cuda/kernels/linear.h"
 
 #include <algorithm>
 
 #include "cuda/kernels/linear_epilogue.h"
 #include "cuda/kernels/linear_multiply.h"
-#include "cuda/tuning.h"
 
 namespace slipstream::cuda {
 namespace {
 
 template <class T>
-SLIPSTREAM_DEVICE void copyWeights(const LinearArguments& a, const RingCursor& ring, int firstPanel, int chunk) {
+SLIPSTREAM_DEVICE void copyWeights(const LinearArguments& a, RingCursor ring) {
   const PackedMatrix& matrix = a.product.matrix;
-  uint8_t* to = dynamicShared() + ring.stage * T::kStageBytes + T::kInputBytes;
-#pragma unroll
-  for (int group = 0; group < T::kGroups; ++group) {
-    const uint8_t* from = matrix.data + (size_t(firstPanel + group) * matrix.chunks + chunk) * chunkBytes(T::kFormat);
-    copyAsync(to + group * T::kPanelBytes, from, T::kPanelBytes, ring.filled(), a.readOnce);
-  }
-}
-
-template <class T>
-SLIPSTREAM_DEVICE void copyRows(const LinearArguments& a, const RingCursor& ring, int firstRow, int firstChunk) {
-#pragma unroll
-  for (int chunk = 0; chunk < T::kStageChunks; ++chunk) {
-    uint8_t* to = dynamicShared() + ring.stage * T::kStageBytes + chunk * T::kInputChunkBytes;
-    const uint8_t* from = a.product.input.at(firstRow, (firstChunk + chunk) * kLineBytes);
-    if (a.clusterBlocks == 1) {
-      copyAsync(to, from, T::kInputChunkBytes, ring.filled(), false);
-    } else {
-      const int half = T::kInputChunkBytes / 2, own = blockIdx.x % 2 * half;
-      copyAsyncToPair(to + own, from + own, half, ring.filled());
-    }
-  }
-}
-
-// Fills the empty ring with weights, and L2 with those that come next. Returns how many chunks are in the ring.
-template <class T>
-SLIPSTREAM_DEVICE int copyAhead(const LinearArguments& a, RingCursor ring, int firstPanel) {
-  constexpr int kChunkBytes = chunkBytes(T::kFormat);
-  const PackedMatrix& matrix = a.product.matrix;
-  const int chunks = min(matrix.chunks, a.stages * T::kStageChunks);
-  for (int chunk = 0; chunk < chunks; chunk += T::kStageChunks, ring.advance())
-    copyWeights<T>(a, ring, firstPanel, chunk);
-  const int end = min(matrix.chunks, chunks + a.prefetchBytes / kChunkBytes);
-  for (int chunk = chunks + threadIdx.x % 32; chunk < end; chunk += 32)
-    prefetch(matrix.chunkAt(firstPanel, chunk), kChunkBytes);
-  __syncwarp();
-  waitForPrevious();
-  return chunks;
-}
-
-template <class T>
-SLIPSTREAM_DEVICE void copyTiles(const LinearArguments& a, RingCursor ring) {
-  bool first = true;
+  const size_t panelBytes = size_t(matrix.chunks) * chunkBytes(T::kFormat);
+  const uint64_t policy = cachePolicy(a.readOnce);
   forEachTile<T>(a, [&](TilePlace place) {
-    const int chunksAhead = first ? copyAhead<T>(a, ring, place.firstPanel) : 0;
-    first = false;
+    const uint8_t* from = matrix.data + place.firstPanel * panelBytes;
 #pragma unroll 1
-    for (int chunk = 0; chunk < a.product.matrix.chunks; chunk += T::kStageChunks, ring.advance()) {
-      if (chunk >= chunksAhead) {
-        ring.waitUntilDrained();
-        copyWeights<T>(a, ring, place.firstPanel, chunk);
+    for (int left = matrix.chunks; left > 0; left -= T::kStageChunks, from += T::kPanelBytes, ring.advance()) {
+      uint8_t* to = dynamicShared() + ring.stage * T::kStageBytes + T::kInputBytes;
+      ring.waitUntilDrained();
+#pragma unroll
+      for (int group = 0; group < T::kGroups; ++group) {
+        copyAsync(to + group * T::kPanelBytes, from + group * panelBytes, T::kPanelBytes, ring.filled(), policy);
       }
-      copyRows<T>(a, ring, place.firstRow, chunk);
-      finishCopies(ring.filled(), T::kCopiedBytes);
+      finishCopies(ring.filled(), T::kGroups * T::kPanelBytes);
+    }
+  });
+}
+
+template <class T>
+SLIPSTREAM_DEVICE void copyRows(const LinearArguments& a, RingCursor ring) {
+  constexpr int kOwnBytes = T::kInputChunkBytes / T::kClusterBlocks;
+  const int own = blockIdx.x % T::kClusterBlocks * kOwnBytes;
+  const uint64_t policy = cachePolicy(false);
+  waitForPrevious();
+  forEachTile<T>(a, [&](TilePlace place) {
+    const uint8_t* from = a.product.input.at(place.firstRow, 0) + own;
+#pragma unroll 1
+    for (int left = a.product.matrix.chunks; left > 0; left -= T::kStageChunks, ring.advance()) {
+      uint8_t* to = dynamicShared() + ring.stage * T::kStageBytes + own;
+      ring.waitUntilDrained();
+#pragma unroll
+      for (int chunk = 0; chunk < T::kStageChunks; ++chunk, to += T::kInputChunkBytes, from += kBandChunkBytes) {
+        if constexpr (T::kClusterBlocks == 2) {
+          copyAsyncToPair(to, from, kOwnBytes, ring.filled());
+        } else {
+          copyAsync(to, from, kOwnBytes, ring.filled(), policy);
+        }
+      }
+      finishCopies(ring.filled(), T::kInputBytes);
     }
   });
 }
@@ -74,40 +58,43 @@ SLIPSTREAM_DEVICE void copyTiles(const LinearArguments& a, RingCursor ring) {
 template <class T>
 SLIPSTREAM_DEVICE void computeTiles(const LinearArguments& a, RingCursor ring, typename T::Scratch& scratch,
                                     int group) {
-  bool first = true;
+  int scaledRow = -1;
   forEachTile<T>(a, [&](TilePlace place) {
-    PanelFinisher<T> finisher(a.product, scratch, place, group);
+    const PanelFinisher<T> finisher(a.product, scratch, place, group);
     finisher.loadColumns();
-    if (first) waitAndStamp(a.product.stamp);
-    first = false;
-    finisher.loadRows();
+    if (scaledRow < 0) waitAndStamp(a.product.stamp);
+    finisher.loadRows(place.firstRow != scaledRow);
+    scaledRow = place.firstRow;
     __syncwarp();
-    float sums[T::kSums];
-    multiplyTile<T>(sums, a, ring, group);
-    finisher.finish(sums);
+    finisher.finish([&](float(&sums)[T::kSums]) { multiplyTile<T>(sums, a, ring, group); });
   });
 }
 
 template <class T>
-__global__ void __launch_bounds__(T::kThreads, T::kRows <= 32 ? 3 : 1)
+__global__ void __launch_bounds__(T::kThreads, T::kRows <= 32 ? 2 : 1)
     linearKernel(const __grid_constant__ LinearArguments a) {
+  constexpr int kReaderWarps = T::kReaders / 32;
+  if constexpr (T::kClusterBlocks > 1 && !kHasClusters) return;
   startNext();
   auto& scratch = *reinterpret_cast<typename T::Scratch*>(dynamicShared() + a.stages * T::kStageBytes);
-  scratch.barriers.init(T::kReaders / 32 * a.clusterBlocks);
-  if (a.clusterBlocks > 1) syncCluster();
+  if (threadIdx.x < 32) scratch.barriers.init(2, kReaderWarps * T::kClusterBlocks);
+  T::kClusterBlocks > 1 ? syncCluster() : __syncthreads();
   const RingCursor ring{&scratch.barriers, a.stages};
   const int warp = warpIndex();
-  if (warp >= T::kReaders / 32) {
-    if constexpr (T::kMovesRegisters) setRegisters<40, false>();
-    if (warp == T::kReaders / 32) copyTiles<T>(a, ring);
+  if (warp >= kReaderWarps) {
+    if constexpr (T::kMovesRegisters) setRegisters<24, false>();
+    if (warp == kReaderWarps) copyWeights<T>(a, ring);
+    if (warp == kReaderWarps + 1) copyRows<T>(a, ring);
     // A block's barriers must outlive its partner's last arrival.
-    if (a.clusterBlocks > 1) syncCluster();
+    if constexpr (T::kClusterBlocks > 1) syncCluster();
   } else {
-    if constexpr (T::kMovesRegisters) setRegisters<232, true>();
+    if constexpr (T::kMovesRegisters) setRegisters<240, true>();
     computeTiles<T>(a, ring, scratch, warp / 4);
-    if (a.clusterBlocks > 1) syncCluster();
+    if constexpr (T::kClusterBlocks > 1) syncCluster();
   }
 }
+
+constexpr int kTwoRingsBytes = 160 << 10;
 
 struct Choice {
   double cycles;
@@ -122,42 +109,47 @@ Choice consider(const Card& card, const Product& product) {
   constexpr bool kFewRows = T::kRows <= 32;
   const int rowTiles = divideUp(product.rows, T::kRows),
             columns = product.matrix.outputs / (T::kGroups * kPanelOutputs);
-  const int clusterBlocks = card.hopper() && T::kRows >= tuning("T_CLUSTER_ROWS", 128) && columns % 2 == 0 ? 2 : 1;
   // Unpacking integers takes more than one warpgroup a multiprocessor to keep up with memory.
-  const int resident = kFewRows && isInteger(T::kFormat) ? tuning("T_INT_RESIDENT", 2) : 1;
-  const int waves = divideUp(rowTiles * columns, card.multiprocessors / clusterBlocks * clusterBlocks * resident);
-  const int blocks = roundUp(divideUp(rowTiles * columns, waves), clusterBlocks);
+  const bool unpacks = kFewRows && isInteger(T::kFormat);
+  const int resident = unpacks && card.sharedBytes >= kTwoRingsBytes && columns > card.multiprocessors ? 2 : 1;
+  const int waves =
+      divideUp(rowTiles * columns, card.multiprocessors / T::kClusterBlocks * T::kClusterBlocks * resident);
+  const int blocks = roundUp(divideUp(rowTiles * columns, waves), T::kClusterBlocks);
 
-  // With few rows, half of the shared memory is left for the next kernel to start in.
-  const int few = tuning("T_SMEM", 0) ? tuning("T_SMEM", 0) * 1024 : (card.sharedBytes / 2 - 1024);
-  const int sharedBytes = T::kRows <= tuning("T_HALF_ROWS", 32) ? few : card.sharedBytes;
+  // Integer weights need less of a ring, and leave room for the next kernel to start in. A block that should have a
+  // multiprocessor to itself takes just over half, and one that shares takes what that leaves.
+  const int half = card.sharedBytes / 2;
+  const int sharedBytes = !unpacks || !card.hopper() ? card.sharedBytes / resident
+                          : resident == 1            ? half + T::kStageBytes
+                                                     : half - T::kStageBytes / 2;
   const int stages = std::min<int>(kMaxStages, (sharedBytes - int(sizeof(typename T::Scratch))) / T::kStageBytes);
 
-  constexpr double kBytesPerCycle = 48, kLeastMmaCycles = 24, kEpilogueCyclesPerRow = 20, kTileCycles = 1000;
+  constexpr double kBytesPerCycle = 44, kL2BytesPerCycle = 3800, kLeastMmaCycles = 24, kEpilogueCyclesPerRow = 20,
+                   kTileCycles = 1000;
   const double mmaCycles = T::kGroups * T::kStageChunks * kChunkMmas * std::max(kLeastMmaCycles, T::kRows / 2.0);
-  const double stageCycles = std::max(mmaCycles, T::kCopiedBytes / kBytesPerCycle);
+  const double stageCycles =
+      std::max({mmaCycles, T::kStageBytes / kBytesPerCycle,
+                blocks * (T::kGroups * T::kPanelBytes + T::kInputBytes / T::kClusterBlocks) / kL2BytesPerCycle});
   const double tileCycles =
       product.matrix.chunks / T::kStageChunks * stageCycles + T::kRows * kEpilogueCyclesPerRow + kTileCycles;
-  const int forced = tuning("T_TILE", 0);
-  const bool fits = stages >= 2 && (card.hopper() || !T::kMovesRegisters) && (!kFewRows || rowTiles == 1) &&
-                    (!forced || forced == T::kGroups * 1000 + T::kRows);
+  const bool fits = stages >= 2 && product.rows % T::kSlabRows == 0 && (T::kRows >= 32 || rowTiles == 1) &&
+                    (kFewRows || card.hopper() == (T::kClusterBlocks == 2));
   return {fits ? waves * tileCycles : INFINITY,
           linearKernel<T>,
-          {blocks, T::kThreads, stages * T::kStageBytes + int(sizeof(typename T::Scratch)), clusterBlocks},
-          {product, stages, clusterBlocks, kFewRows ? tuning("T_PREFETCH", 0) * 1024 : 0,
-           rowTiles == 1 && tuning("T_ONCE", 1)}};
+          {blocks, T::kThreads, stages * T::kStageBytes + int(sizeof(typename T::Scratch)), T::kClusterBlocks},
+          {product, stages, rowTiles == 1}};
 }
 
 }  // namespace
 
 template <Format kFormat>
 void launchLinearAs(Stream& stream, const Card& card, const Product& product) {
-  const Choice best =
-      std::min({consider<Tile<kFormat, 1, 8>>(card, product), consider<Tile<kFormat, 1, 16>>(card, product),
-                consider<Tile<kFormat, 1, 32>>(card, product), consider<Tile<kFormat, 1, 64>>(card, product),
-                consider<Tile<kFormat, 2, 64>>(card, product), consider<Tile<kFormat, 2, 128>>(card, product),
-                consider<Tile<kFormat, 2, 256>>(card, product)},
-               [](const Choice& a, const Choice& b) { return a.cycles < b.cycles; });
+  const Choice best = std::min(
+      {consider<Tile<kFormat, 1, 8>>(card, product), consider<Tile<kFormat, 1, 16>>(card, product),
+       consider<Tile<kFormat, 1, 32>>(card, product), consider<Tile<kFormat, 1, 64, true>>(card, product),
+       consider<Tile<kFormat, 1, 128, true>>(card, product), consider<Tile<kFormat, 2, 128>>(card, product),
+       consider<Tile<kFormat, 2, 128, true>>(card, product), consider<Tile<kFormat, 2, 256, true>>(card, product)},
+      [](const Choice& a, const Choice& b) { return a.cycles < b.cycles; });
   stream.launch(best.kernel, best.grid, best.arguments);
 }
 

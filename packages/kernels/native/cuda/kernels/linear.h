@@ -13,11 +13,13 @@ namespace slipstream::cuda {
 
 // Sums of squares: [four panels][row][panel].
 struct Squares {
+  static constexpr int kPanels = 4;
+
   float* data;
   int rowCapacity;
 
-  SLIPSTREAM_SHARED float* at(int row, int panel) const {
-    return data + (size_t(panel / 4) * rowCapacity + row) * 4 + panel % 4;
+  SLIPSTREAM_SHARED float* at(int row, unsigned panel) const {
+    return data + (size_t(panel / kPanels) * rowCapacity + row) * kPanels + panel % kPanels;
   }
 };
 
@@ -51,13 +53,18 @@ struct Product {
   uint64_t* stamp;
   PackedMatrix matrix;
   Operand input;
-  int rows;  // a multiple of 8
+  int rows;  // 8, 16 or a multiple of 32
   RowScaling scaling;
   Epilogue epilogue;
 };
 
 template <Format kFormat>
 void launchLinearAs(Stream& stream, const Card& card, const Product& product);
+
+extern template void launchLinearAs<Format::bf16>(Stream&, const Card&, const Product&);
+extern template void launchLinearAs<Format::int8>(Stream&, const Card&, const Product&);
+extern template void launchLinearAs<Format::int4>(Stream&, const Card&, const Product&);
+extern template void launchLinearAs<Format::fp8>(Stream&, const Card&, const Product&);
 
 inline void launchLinear(Stream& stream, const Card& card, const Product& product) {
   switch (product.matrix.format) {

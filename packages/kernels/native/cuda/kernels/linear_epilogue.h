@@ -1,86 +1,27 @@
 // What becomes of a tile's sums. Whatever the tile, a thread finishes eight outputs of one row with the same code.
 #pragma once
 
-#include "cuda/kernels/head_octets.h"
+#include "cuda/kernels/linear_outputs.h"
 #include "cuda/kernels/linear_tile.h"
-#include "cuda/kernels/threads.h"
 
 namespace slipstream::cuda {
 
-constexpr int kPanelOctets = kPanelOutputs / 8;
-constexpr int kPassRows = kGroupThreads / kPanelOctets;
-
-SLIPSTREAM_DEVICE float activate(Activation activation, float x) {
-  constexpr float kLog2E = 1.44269504f;
-  // GELU's 0.5 (1 + tanh u) is the logistic function of 2u.
-  const float gate = activation == Activation::geluTanh ? x * fmaf(x * x, 0.0713548163f, 1.59576912f) : x;
-  const float smooth = x * fastReciprocal(1 + fastExp2(gate * -kLog2E));
-  return activation == Activation::none ? x : activation == Activation::relu ? fmaxf(x, 0) : smooth;
-}
-
 SLIPSTREAM_DEVICE float rowScale(const RowScaling& scaling, int row) {
-  constexpr int kBatchPanels = 64;
+  constexpr int kBatch = 16;
   const float scale = scaling.fp8Scales ? scaling.fp8Scales[row] : 1;
   if (!scaling.squares.data) return scale;
-  const int panels = divideUp(scaling.width, kPanelOutputs);
+  const int fours = divideUp(scaling.width, Squares::kPanels * kPanelOutputs);
+  const float4* squares = reinterpret_cast<const float4*>(scaling.squares.at(row, 0));
   float total = 0;
-  for (int first = 0; first < panels; first += kBatchPanels) {
-    float4 loaded[kBatchPanels / 4];
+  for (int first = 0; first < fours; first += kBatch) {
+    float4 loaded[kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatchPanels / 4; ++i) {
-      const int panel = first + 4 * i;
-      loaded[i] = panel < panels ? *reinterpret_cast<const float4*>(scaling.squares.at(row, panel)) : float4{};
-    }
+    for (int i = 0; i < kBatch; ++i)
+      loaded[i] = first + i < fours ? squares[(first + i) * scaling.squares.rowCapacity] : float4{};
 #pragma unroll
     for (const float4& four : loaded) total += (four.x + four.y) + (four.z + four.w);
   }
   return scale * rsqrtf(total / scaling.width + scaling.epsilon);
-}
-
-// What an octet needs from global memory, fetched well before its sums are ready.
-struct Fetched {
-  Octet octet;  // the residual, or the rotations
-  int cacheToken;
-};
-
-SLIPSTREAM_DEVICE void fetch(Fetched& fetched, const Product& product, int row, int column) {
-  const Epilogue& epilogue = product.epilogue;
-  if (epilogue.kind == Epilogue::Kind::residual) {
-    fetched.octet = Octet::load(epilogue.floats + size_t(row) * product.matrix.outputs + column);
-  } else if (epilogue.kind == Epilogue::Kind::heads) {
-    const HeadPlace place(epilogue.heads, column);
-    fetched.cacheToken = epilogue.heads.cacheTokens[row];
-    if (place.rotates(epilogue.heads)) fetched.octet = place.loadRotations(epilogue.heads, row);
-  }
-}
-
-SLIPSTREAM_DEVICE void finishOctet(const Product& product, const Octet& y, const Fetched& fetched,
-                                   const float* normWeights, int row, int column) {
-  const Epilogue& epilogue = product.epilogue;
-  float* floats = epilogue.floats + size_t(row) * product.matrix.outputs + column;
-  if (epilogue.kind == Epilogue::Kind::gate) {
-    const auto gated = [&](int i) { return activate(epilogue.activation, y[i]) * y[i + 1]; };
-    *reinterpret_cast<uint2*>(epilogue.operand.at(row, column)) = {packPair(gated(0), gated(2)),
-                                                                   packPair(gated(4), gated(6))};
-  } else if (epilogue.kind == Epilogue::Kind::residual) {
-    const Octet sum = fetched.octet.plus(y);
-    sum.store(floats);
-    if (!epilogue.normWeights) return;
-    sum.times(Octet::load(normWeights)).storeBf16(epilogue.operand.at(row, column * 2));
-    const float squares = reduceLanes(sum.sumOfSquares(), kPanelOctets, Add{});
-    if (column % kPanelOutputs == 0) *epilogue.squares.at(row, column / kPanelOutputs) = squares;
-  } else if (epilogue.kind == Epilogue::Kind::heads) {
-    const HeadPlace place(epilogue.heads, column);
-    place.storeBf16(epilogue.heads, row, fetched.cacheToken,
-                    place.rotates(epilogue.heads) ? rotate(y, fetched.octet) : y);
-  } else if (epilogue.kind == Epilogue::Kind::activate) {
-    const Octet activated = epilogue.activation == Activation::none
-                                ? y
-                                : Octet::of([&](int i) { return activate(epilogue.activation, y[i]); });
-    activated.storeBf16(epilogue.operand.at(row, column * 2));
-  } else {
-    y.store(floats);
-  }
 }
 
 // One thread's part in finishing its warpgroup's panel of a tile.
@@ -95,95 +36,137 @@ class PanelFinisher {
         firstColumn_((place.firstPanel + group) * kPanelOutputs) {}
 
   // Reads only weights, so it can run before the previous kernel has ended.
-  SLIPSTREAM_DEVICE void loadColumns() {
+  SLIPSTREAM_DEVICE void loadColumns() const {
     if (thread() >= kPanelOutputs) return;
-    const auto valueOr = [&](const float* values, float absent) {
-      return values ? values[firstColumn_ + thread()] : absent;
-    };
-    const float bias = valueOr(product_.epilogue.bias, 0), scale = valueOr(product_.matrix.outputScales, 1);
-    own().normWeights[thread()] = valueOr(product_.epilogue.normWeights, 0);
-    own().bias[thread()] = bias;
-    own().outputScales[thread()] = scale;
+    const int column = firstColumn_ + thread();
+    if (T::kFormat == Format::fp8) copyWordAsync(own().outputScales + thread(), product_.matrix.outputScales + column);
+    if (product_.epilogue.bias) copyWordAsync(own().bias + thread(), product_.epilogue.bias + column);
+    if (product_.epilogue.normWeights)
+      copyWordAsync(own().normWeights + thread(), product_.epilogue.normWeights + column);
   }
 
-  SLIPSTREAM_DEVICE void loadRows() {
-    if constexpr (kFetchesEarly) fetchSlab(0);
+  // The scales stay in shared memory for as long as the block keeps to the same rows.
+  SLIPSTREAM_DEVICE void loadRows(bool newRows) const {
     const int row = firstRow_ + threadIdx.x;
     if (threadIdx.x >= T::kRows || row >= product_.rows) return;
-    scratch_.rowScales[threadIdx.x] = rowScale(product_.scaling, row);
-    if (!kFetchesEarly && product_.epilogue.kind == Epilogue::Kind::residual) {
+    if (newRows) scratch_.rowScales[threadIdx.x] = rowScale(product_.scaling, row);
+    if (T::kRows > 32 && product_.epilogue.kind == Epilogue::Kind::residual) {
       const int tileColumn = firstColumn_ - group_ * kPanelOutputs;
       prefetch(product_.epilogue.floats + size_t(row) * product_.matrix.outputs + tileColumn,
                T::kGroups * kPanelOutputs * sizeof(float));
     }
   }
 
-  SLIPSTREAM_DEVICE void finish(const float (&sums)[T::kSums]) {
-    if constexpr (!kFetchesEarly) fetchSlab(0);
-    const int rows = min(T::kRows, product_.rows - firstRow_);
-#pragma unroll 1
-    for (int slabRow = 0; slabRow < rows; slabRow += T::kSlabRows) {
-      Fetched current[kPasses];
-#pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass) current[pass] = next_[pass];
-      if (T::kRows > T::kSlabRows && slabRow + T::kSlabRows < rows) fetchSlab(slabRow + T::kSlabRows);
-      if (slabRow > 0) syncThreads(kFirstGroupBarrier + group_, kGroupThreads);
-      writeSlab(sums, slabRow);
-      // The first time, this also waits for the row scales of the other warpgroup.
-      syncThreads(slabRow == 0 ? kReadersBarrier : kFirstGroupBarrier + group_,
-                  slabRow == 0 ? T::kReaders : kGroupThreads);
-#pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass) {
-        if (slabRow + rowInSlab(pass) < rows) finishPass(current[pass], slabRow, pass);
-      }
-    }
+  // With few rows there are registers to fetch into before the sums are made. With many, one copy of the main loop
+  // serves all the epilogues.
+  template <class Multiply>
+  SLIPSTREAM_DEVICE void finish(Multiply multiply) const {
+    constexpr bool kFetchesFirst = kSlabs == 1;
+    float sums[T::kSums];
+    if constexpr (!kFetchesFirst) multiply(sums);
+    withOutput([&](const auto& output) {
+      const auto first = fetchSlab(output, 0), second = fetchSlab(output, 1);
+      if constexpr (kFetchesFirst) multiply(sums);
+      writeSlab(sums, 0);
+      waitForWordCopies();
+      syncThreads(kReadersBarrier, T::kReaders);
+      if (T::kRows >= kPassRows || rowInPass() < T::kRows) finishSlabs<0>(sums, output, first, second);
+    });
     syncThreads(kReadersBarrier, T::kReaders);
   }
 
  private:
+  static constexpr int kPassRows = kGroupThreads / kPanelOctets;
   static constexpr int kPasses = divideUp(T::kSlabRows, kPassRows);
-  static constexpr bool kFetchesEarly = T::kRows <= 64;
+  static constexpr int kSlabs = T::kRows / T::kSlabRows;
+
   static constexpr int kReadersBarrier = 1, kFirstGroupBarrier = 2;
 
   SLIPSTREAM_DEVICE int thread() const { return threadIdx.x % kGroupThreads; }
-  SLIPSTREAM_DEVICE int rowInSlab(int pass) const { return pass * kPassRows + thread() / kPanelOctets; }
+  SLIPSTREAM_DEVICE int rowInPass() const { return thread() / kPanelOctets; }
   SLIPSTREAM_DEVICE int columnInPanel() const { return thread() % kPanelOctets * 8; }
   SLIPSTREAM_DEVICE typename T::PerGroup& own() const { return scratch_.groups[group_]; }
+  SLIPSTREAM_DEVICE void syncGroup() const { syncThreads(kFirstGroupBarrier + group_, kGroupThreads); }
 
-  SLIPSTREAM_DEVICE void fetchSlab(int slabRow) {
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) {
-      const int row = firstRow_ + slabRow + rowInSlab(pass);
-      if (row < product_.rows) fetch(next_[pass], product_, row, firstColumn_ + columnInPanel());
-    }
-  }
-
-  // Registers have no run-time index, so every slab has its own branch.
-  SLIPSTREAM_DEVICE void writeSlab(const float (&sums)[T::kSums], int slabRow) {
+  SLIPSTREAM_DEVICE void writeSlab(const float (&sums)[T::kSums], int slab) const {
     const int lane = thread() % 32;
     float* corner = own().slab + lane % 4 * 2 * T::kSlabStride + thread() / 32 * 16 + lane / 4;
 #pragma unroll
-    for (int first = 0; first < T::kRows; first += T::kSlabRows) {
-      if (first != slabRow) continue;
-#pragma unroll
-      for (int i = 0; i < T::kSlabRows / 2; ++i) {
-        corner[(i / 4 * 8 + i % 2) * T::kSlabStride + i / 2 % 2 * 8] = sums[first / 2 + i];
-      }
+    for (int i = 0; i < T::kSlabRows / 2; ++i) {
+      corner[(i / 4 * 8 + i % 2) * T::kSlabStride + i / 2 % 2 * 8] = sums[slab * T::kSlabRows / 2 + i];
     }
   }
 
-  SLIPSTREAM_DEVICE void finishPass(const Fetched& fetched, int slabRow, int pass) {
-    const int column = columnInPanel(), row = slabRow + rowInSlab(pass);
-    Octet y = Octet::load(own().slab + rowInSlab(pass) * T::kSlabStride + column).times(scratch_.rowScales[row]);
-    if constexpr (T::kFormat == Format::fp8) y = y.times(Octet::load(own().outputScales + column));
-    if (product_.epilogue.bias) y = y.plus(Octet::load(own().bias + column));
-    finishOctet(product_, y, fetched, own().normWeights + column, firstRow_ + row, firstColumn_ + column);
+  SLIPSTREAM_DEVICE Octet readPass(int slab, int pass) const {
+    const int row = pass * kPassRows + rowInPass();
+    Octet y = Octet::load(own().slab + row * T::kSlabStride + columnInPanel());
+    y = y.times(scratch_.rowScales[slab * T::kSlabRows + row]);
+    if constexpr (T::kFormat == Format::fp8) y = y.times(Octet::load(own().outputScales + columnInPanel()));
+    return y;
+  }
+
+  template <class Output>
+  struct Fetched {
+    typename Output::Fetched passes[kPasses];
+  };
+
+  // Buffers hold whole bands, so this may read past the last row.
+  template <class Output>
+  SLIPSTREAM_DEVICE Fetched<Output> fetchSlab(const Output& output, int slab) const {
+    Fetched<Output> fetched = {};
+    if (slab >= kSlabs) return fetched;
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass)
+      fetched.passes[pass] = output.fetch(slab * T::kSlabRows + pass * kPassRows);
+    return fetched;
+  }
+
+  template <class Use>
+  SLIPSTREAM_DEVICE void withOutput(Use use) const {
+    const Corner corner{firstRow_ + rowInPass(), firstColumn_ + columnInPanel()};
+    const Epilogue::Kind kind = product_.epilogue.kind;
+    if (kind == Epilogue::Kind::gate) {
+      use(ActivatedOutput<true>(product_, corner));
+    } else if (kind == Epilogue::Kind::residual) {
+      use(ResidualOutput(product_, corner, own().normWeights + columnInPanel()));
+    } else if (kind == Epilogue::Kind::heads) {
+      use(HeadOutput(product_, corner));
+    } else if (kind == Epilogue::Kind::activate) {
+      use(ActivatedOutput<false>(product_, corner));
+    } else {
+      use(LogitOutput(product_, corner));
+    }
+  }
+
+  // Registers have no run-time index, so each slab has its own code.
+  template <int kSlab, class Output>
+  SLIPSTREAM_DEVICE void finishSlabs(const float (&sums)[T::kSums], const Output& output,
+                                     const Fetched<Output>& fetched, const Fetched<Output>& next) const {
+    Octet y[kPasses];
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) y[pass] = readPass(kSlab, pass);
+    if (product_.epilogue.bias) {
+#pragma unroll
+      for (Octet& octet : y) octet = octet.plus(Octet::load(own().bias + columnInPanel()));
+    }
+    if constexpr (kSlab + 1 < kSlabs) {
+      syncGroup();
+      writeSlab(sums, kSlab + 1);
+    }
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass)
+      output.store(kSlab * T::kSlabRows + pass * kPassRows, y[pass], fetched.passes[pass]);
+    if constexpr (kSlab + 1 < kSlabs) {
+      if (firstRow_ + (kSlab + 1) * T::kSlabRows >= product_.rows) return;
+      const Fetched<Output> later = fetchSlab(output, kSlab + 2);
+      syncGroup();
+      finishSlabs<kSlab + 1>(sums, output, next, later);
+    }
   }
 
   const Product& product_;
   typename T::Scratch& scratch_;
   const int group_, firstRow_, firstColumn_;
-  Fetched next_[kPasses] = {};
 };
 
 }  // namespace slipstream::cuda

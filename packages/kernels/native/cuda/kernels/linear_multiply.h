@@ -55,7 +55,7 @@ struct ChunkCodes {
 template <class T, class Done>
   requires(T::kFormat == Format::bf16)
 SLIPSTREAM_DEVICE void multiplyStage(float (&sums)[T::kSums], const uint8_t* panel, SharedTile rows, Done earlierDone) {
-  const SharedTile weights{sharedAddress(panel)};
+  const SharedTile weights = tileAt(panel);
   beginMmas();
 #pragma unroll
   for (int mma = 0; mma < T::kStageChunks * kChunkMmas; ++mma) {
@@ -73,26 +73,28 @@ template <class T, class Done>
   requires(isInteger(T::kFormat))
 SLIPSTREAM_DEVICE void multiplyStage(float (&sums)[T::kSums], const uint8_t* panel, SharedTile rows, Done earlierDone) {
   constexpr int kStageMmas = T::kStageChunks * kChunkMmas, kBatchMmas = kStageMmas / 2;
+  constexpr int kRunMmas = kBatchMmas < 4 ? kBatchMmas : 4;
   ChunkCodes<T::kFormat> codes[T::kStageChunks];
 #pragma unroll
   for (int chunk = 0; chunk < T::kStageChunks; ++chunk) codes[chunk].load(panel + chunk * chunkBytes(T::kFormat));
   uint32_t fragments[kStageMmas][4];
 #pragma unroll
-  for (int first = 0; first < kStageMmas; first += kBatchMmas) {
+  for (int first = 0; first < kStageMmas; first += kRunMmas) {
 #pragma unroll
-    for (int mma = first; mma < first + kBatchMmas; ++mma) {
+    for (int mma = first; mma < first + kRunMmas; ++mma) {
       codes[mma / kChunkMmas].unpack(mma % kChunkMmas, fragments[mma]);
       pin(fragments[mma]);
     }
     beginMmas();
 #pragma unroll
-    for (int mma = first; mma < first + kBatchMmas; ++mma) {
+    for (int mma = first; mma < first + kRunMmas; ++mma) {
       const int offset = mma / kChunkMmas * T::kInputChunkBytes + mma % kChunkMmas * kMmaBytes;
       tileMmaFromRegisters<false>(sums, fragments[mma], rows.at(offset), true);
     }
+    if ((first + kRunMmas) % kBatchMmas != 0) continue;
     commitMmas();
     waitForMmas<1>();
-    if (first == 0) earlierDone();
+    if (first < kBatchMmas) earlierDone();
   }
 }
 
@@ -101,7 +103,7 @@ template <class T, class Done>
   requires(T::kFormat == Format::fp8)
 SLIPSTREAM_DEVICE void multiplyStage(float (&sums)[T::kSums], const uint8_t* panel, SharedTile rows, Done) {
   constexpr int kPartSums = T::kSums < 64 ? T::kSums : 64;
-  const SharedTile weights{sharedAddress(panel)};
+  const SharedTile weights = tileAt(panel);
 #pragma unroll
   for (int first = 0; first < T::kSums; first += kPartSums) {
     float partial[T::kStageChunks][kPartSums];
@@ -128,24 +130,24 @@ template <class T>
 SLIPSTREAM_DEVICE void multiplyTile(float (&sums)[T::kSums], const LinearArguments& a, RingCursor& ring, int group) {
   constexpr bool kRunsOn = T::kFormat != Format::fp8;
 #pragma unroll
-  for (float& sum : sums) sum = 0;
+  for (int i = 0; i < T::kSums; ++i) sums[i] = 0;
   pin(sums);
   int running = 0;
 #pragma unroll 1
   for (int chunk = 0; chunk < a.product.matrix.chunks; chunk += T::kStageChunks) {
     const uint8_t* stage = dynamicShared() + ring.stage * T::kStageBytes;
     ring.waitUntilFilled();
-    multiplyStage<T>(sums, stage + T::kInputBytes + group * T::kPanelBytes, {sharedAddress(stage)}, [&] {
-      if (chunk > 0) ring.release(running, a.clusterBlocks);
+    multiplyStage<T>(sums, stage + T::kInputBytes + group * T::kPanelBytes, tileAt(stage), [&] {
+      if (chunk > 0) ring.release(running, T::kClusterBlocks);
     });
     running = ring.stage;
-    if constexpr (!kRunsOn) ring.release(running, a.clusterBlocks);
+    if constexpr (!kRunsOn) ring.release(running, T::kClusterBlocks);
     ring.advance();
   }
   if constexpr (kRunsOn) {
     waitForMmas<0>();
     pin(sums);
-    ring.release(running, a.clusterBlocks);
+    ring.release(running, T::kClusterBlocks);
   }
 }
 

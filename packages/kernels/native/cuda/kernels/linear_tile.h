@@ -8,25 +8,28 @@
 namespace slipstream::cuda {
 
 // Each of kGroups warpgroups multiplies one panel of outputs by the same kRows rows.
-template <Format kFormatOf, int kGroupsOf, int kRowsOf>
+template <Format kFormatOf, int kGroupsOf, int kRowsOf, bool kPairedOf = false>
 struct Tile {
   static constexpr Format kFormat = kFormatOf;
   static constexpr int kGroups = kGroupsOf;
   static constexpr int kRows = kRowsOf;
   static constexpr int kSums = kRows / 2;
 
-  // The largest tile needs the copying warp's registers, and only whole warpgroups can hand theirs over.
+  // On Hopper, two blocks on neighbouring panels share each copy of their rows.
+  static constexpr int kClusterBlocks = kPairedOf ? 2 : 1;
+
+  // One more warp copies weights and another rows. The largest tile needs their registers, which only a whole warpgroup
+  // can hand over.
   static constexpr bool kMovesRegisters = kRows == 256;
   static constexpr int kReaders = kGroups * kGroupThreads;
-  static constexpr int kThreads = kReaders + (kMovesRegisters ? kGroupThreads : 32);
+  static constexpr int kThreads = kReaders + (kMovesRegisters ? kGroupThreads : 64);
 
   // A stage holds [chunk][row] lines of input, then [group][chunk] weights.
-  static constexpr int kStageChunks = kRows > 32 ? 1 : isInteger(kFormat) ? 4 : 2;
+  static constexpr int kStageChunks = kRows <= 32 && isInteger(kFormat) ? 4 : kRows <= 64 ? 2 : 1;
   static constexpr int kInputChunkBytes = kRows * kLineBytes;
   static constexpr int kInputBytes = kStageChunks * kInputChunkBytes;
   static constexpr int kPanelBytes = kStageChunks * chunkBytes(kFormat);
-  static constexpr int kCopiedBytes = kInputBytes + kGroups * kPanelBytes;
-  static constexpr int kStageBytes = roundUp(kCopiedBytes, kAtomBytes);
+  static constexpr int kStageBytes = roundUp(kInputBytes + kGroups * kPanelBytes, kAtomBytes);
 
   // The epilogue turns sums from [output][row] to [row][output] a slab at a time. The padding avoids bank conflicts.
   static constexpr int kSlabRows = kRows < 32 ? kRows : 32;
@@ -50,8 +53,6 @@ struct Tile {
 struct LinearArguments {
   Product product;
   int stages;
-  int clusterBlocks;  // two blocks on neighbouring panels share each copy of their rows
-  int prefetchBytes;
   bool readOnce;
 };
 
@@ -65,7 +66,7 @@ struct TilePlace {
 template <class T, class Visit>
 SLIPSTREAM_DEVICE void forEachTile(const LinearArguments& a, Visit visit) {
   constexpr int kSweepRowTiles = 8;
-  const int shift = a.clusterBlocks - 1;
+  constexpr int shift = T::kClusterBlocks - 1;
   const int rowTiles = divideUp(a.product.rows, T::kRows);
   const int columns = a.product.matrix.outputs / (T::kGroups * kPanelOutputs) >> shift;
   for (int index = blockIdx.x >> shift; index < rowTiles * columns; index += gridDim.x >> shift) {

@@ -44,10 +44,12 @@ struct Octet {
                                      packPair(values[4], values[5]), packPair(values[6], values[7])};
   }
 
-  SLIPSTREAM_DEVICE void storeFp8(uint8_t* to) const {
-    *reinterpret_cast<uint2*>(to) = {packFp8(values[0], values[1]) | packFp8(values[2], values[3]) << 16,
-                                     packFp8(values[4], values[5]) | packFp8(values[6], values[7]) << 16};
+  SLIPSTREAM_DEVICE uint2 toFp8() const {
+    return {packFp8(values[0], values[1]) | packFp8(values[2], values[3]) << 16,
+            packFp8(values[4], values[5]) | packFp8(values[6], values[7]) << 16};
   }
+
+  SLIPSTREAM_DEVICE void storeFp8(uint8_t* to) const { *reinterpret_cast<uint2*>(to) = toFp8(); }
 
   SLIPSTREAM_DEVICE Octet times(float factor) const {
     return of([&](int i) { return values[i] * factor; });

@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kProbeGroups* kGroupThreads) multiplyKernel(co
   }
   publishShared();
   __syncthreads();
-  const SharedTile tile{sharedAddress(dynamicShared())};
+  const SharedTile tile = tileAt(dynamicShared());
   float sums[kProbeRows / 2] = {};
   pin(sums);
   for (int i = 0; i < a.repeats; ++i) {

@@ -1,4 +1,4 @@
-// A ring of stages in shared memory, which one warp fills by asynchronous copies and the other warps drain.
+// A ring of stages in shared memory, which some warps fill by asynchronous copies and the others drain.
 #pragma once
 
 #include "primitives.h"
@@ -11,14 +11,13 @@ struct RingBarriers {
   uint64_t filled[kMaxStages];
   uint64_t drained[kMaxStages];
 
-  // The whole block calls this. `readerWarps` counts the readers in every block of the cluster.
-  SLIPSTREAM_DEVICE void init(int readerWarps) {
-    if (threadIdx.x < kMaxStages) {
-      initBarrier(&filled[threadIdx.x], kCopyArrivals);
-      initBarrier(&drained[threadIdx.x], readerWarps);
-      publishShared();
-    }
-    __syncthreads();
+  // One warp calls this, before a barrier of the whole block or cluster. `readerWarps` counts the cluster's readers.
+  SLIPSTREAM_DEVICE void init(int copierWarps, int readerWarps) {
+    const int stage = threadIdx.x % 32;
+    if (stage >= kMaxStages) return;
+    initBarrier(&filled[stage], copierWarps * kCopyArrivals);
+    initBarrier(&drained[stage], readerWarps);
+    publishShared();
   }
 };
 

@@ -59,6 +59,20 @@ __global__ void normKernel(const NormArguments a) {
   }
 }
 
+__global__ void gatherKernel(const GatherArguments a) {
+  startNext();
+  const int row = blockIdx.x, source = a.sourceRows[row], stride = a.residual.stride;
+  waitAndStamp(a.stamp);
+  for (int column = threadIdx.x * 8; column < stride; column += blockDim.x * 8) {
+    Octet::load(a.residual.data + size_t(source) * stride + column)
+        .store(a.gatheredResidual + size_t(row) * stride + column);
+  }
+  for (int byte = threadIdx.x * 16; byte < a.operand.chunks * kLineBytes; byte += blockDim.x * 16) {
+    *reinterpret_cast<uint4*>(a.gatheredOperand.at(row, byte)) =
+        *reinterpret_cast<const uint4*>(a.operand.at(source, byte));
+  }
+}
+
 constexpr int kHeldOctets = 4;
 
 // A thread keeps its first few octets in registers between the two passes, and reads any others again.
@@ -95,6 +109,10 @@ void launchEmbed(Stream& stream, const EmbedArguments& arguments, int rows) {
 
 void launchNorm(Stream& stream, const NormArguments& arguments, int rows) {
   stream.launch(normKernel, {rows, threadsFor(arguments.residual.stride / 8)}, arguments);
+}
+
+void launchGather(Stream& stream, const GatherArguments& arguments, int rows) {
+  stream.launch(gatherKernel, {rows, threadsFor(arguments.residual.stride / 8)}, arguments);
 }
 
 void launchQuantizeRows(Stream& stream, const QuantizeRowsArguments& arguments, int rows) {

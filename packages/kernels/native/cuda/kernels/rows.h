@@ -1,4 +1,4 @@
-// Kernels that take a row to a block: embedding, the norms that no product absorbs, and fp8 activations.
+// Kernels that take a row to a block: embedding, the norms that no product absorbs, gathering, and fp8 activations.
 #pragma once
 
 #include <optional>
@@ -42,6 +42,18 @@ struct NormArguments {
 };
 
 void launchNorm(Stream& stream, const NormArguments& arguments, int rows);
+
+struct GatherArguments {
+  uint64_t* stamp;
+  const int32_t* sourceRows;
+  Residual residual;
+  Operand operand;
+  float* gatheredResidual;
+  Operand gatheredOperand;
+};
+
+// Keeps only the rows that have outputs, of the residual and of the next product's input.
+void launchGather(Stream& stream, const GatherArguments& arguments, int rows);
 
 struct QuantizeRowsArguments {
   uint64_t* stamp;

@@ -26,7 +26,7 @@ struct Better {
   SLIPSTREAM_DEVICE Candidate operator()(Candidate a, Candidate b) const { return beats(b, a) ? b : a; }
 };
 
-SLIPSTREAM_DEVICE float fastExp(float x) { return fastExp2(x * 1.44269504f); }
+SLIPSTREAM_DEVICE float fastExp(float x) { return fastExp2(x * kLog2E); }
 
 class LogitRow {
  public:

@@ -5,6 +5,8 @@
 
 namespace slipstream::cuda {
 
+constexpr float kLog2E = 1.44269504f;
+
 // Waits for the kernel before, and notes when it ended. Kernels overlap, so this is how operations are timed.
 SLIPSTREAM_DEVICE void waitAndStamp(uint64_t* stamp) {
   waitForPrevious();

@@ -18,11 +18,16 @@ constexpr int kMmaBytes = 32;
 // Swizzled lines in shared memory, in atoms that are `groupBytes` apart. A transposed tile has a line for each of 16
 // steps along the sum, and its next 64 columns lie one atom further on.
 struct SharedTile {
-  uint32_t address;
-  uint32_t groupBytes = kAtomBytes;
+  uint32_t pieces;  // the address, in units of 16 bytes as Hopper takes it
+  uint32_t groupBytes;
 
-  SLIPSTREAM_DEVICE SharedTile at(int bytes) const { return {address + bytes, groupBytes}; }
+  SLIPSTREAM_DEVICE SharedTile at(int bytes) const { return {pieces + bytes / 16, groupBytes}; }
 };
+
+SLIPSTREAM_DEVICE SharedTile tileAt(const uint8_t* data, uint32_t groupBytes = kAtomBytes) {
+  // The upper half is the distance between a transposed tile's atoms.
+  return {sharedAddress(data) / 16 | (SLIPSTREAM_HOPPER ? kAtomBytes / 16 << 16 : 0), groupBytes};
+}
 
 }  // namespace slipstream::cuda
 
@@ -33,7 +38,7 @@ struct SharedTile {
 namespace slipstream::cuda {
 
 SLIPSTREAM_DEVICE uint32_t lineAddress(SharedTile tile, int line, int byte) {
-  return swizzle(tile.address + line / kAtomLines * tile.groupBytes + line % kAtomLines * kLineBytes + byte);
+  return swizzle(tile.pieces * 16 + line / kAtomLines * tile.groupBytes + line % kAtomLines * kLineBytes + byte);
 }
 
 template <bool kTransposed, bool kFp8 = false, int kCount>
@@ -41,7 +46,7 @@ SLIPSTREAM_DEVICE void tileMmaFromRegisters(float (&sums)[kCount], const uint32_
   constexpr int kColumns = 2 * kCount;
   const int lane = threadIdx.x % 32;
 #pragma unroll
-  for (float& sum : sums) sum = add ? sum : 0;
+  for (int i = 0; i < kCount; ++i) sums[i] = add ? sums[i] : 0;
 #pragma unroll
   for (int column = 0; column < kColumns; column += 16) {
     const int ownColumn = (column + lane / 16 * 8) % kColumns;

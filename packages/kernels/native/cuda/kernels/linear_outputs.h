@@ -1,0 +1,112 @@
+// The epilogues of linear.h, each as one thread does it: for the same eight outputs of rows that lie `below` its first.
+// What fetch() reads from global memory is asked for well before store() needs it.
+#pragma once
+
+#include "cuda/kernels/head_octets.h"
+#include "cuda/kernels/linear.h"
+#include "cuda/kernels/threads.h"
+
+namespace slipstream::cuda {
+
+constexpr int kPanelOctets = kPanelOutputs / 8;
+
+// A thread's first row and column. Its other rows are multiples of 8 below, in the same band of an operand.
+struct Corner {
+  int row;
+  int column;
+};
+
+struct NothingToFetch {
+  struct Fetched {};
+  SLIPSTREAM_DEVICE Fetched fetch(int) const { return {}; }
+};
+
+struct LogitOutput : NothingToFetch {
+  float* floats;
+  int stride;
+
+  SLIPSTREAM_DEVICE LogitOutput(const Product& product, Corner corner)
+      : floats(product.epilogue.floats + size_t(corner.row) * product.matrix.outputs + corner.column),
+        stride(product.matrix.outputs) {}
+
+  SLIPSTREAM_DEVICE void store(int below, const Octet& y, Fetched) const { y.store(floats + below * stride); }
+};
+
+template <bool kGated>
+struct ActivatedOutput : NothingToFetch {
+  uint8_t* operand;
+  bool smooth;
+  float least, linear, cubic;
+
+  // SiLU and GELU are both x times the logistic function of an odd polynomial, which here is in units of -log 2.
+  SLIPSTREAM_DEVICE ActivatedOutput(const Product& product, Corner corner)
+      : operand(product.epilogue.operand.at(corner.row, corner.column * (kGated ? 1 : 2))) {
+    const Activation activation = product.epilogue.activation;
+    smooth = activation == Activation::silu || activation == Activation::geluTanh;
+    least = activation == Activation::relu ? 0 : -INFINITY;
+    linear = activation == Activation::silu ? -kLog2E : -kLog2E * 1.59576912f;
+    cubic = activation == Activation::silu ? 0 : -kLog2E * 0.0713548163f;
+  }
+
+  SLIPSTREAM_DEVICE float activate(float x) const {
+    return smooth ? x * fastReciprocal(1 + fastExp2(x * fmaf(x * x, cubic, linear))) : fmaxf(x, least);
+  }
+
+  SLIPSTREAM_DEVICE void store(int below, const Octet& y, Fetched) const {
+    uint8_t* to = operand + below * kLineBytes;
+    if constexpr (kGated) {
+      const auto gated = [&](int i) { return activate(y[i]) * y[i + 1]; };
+      *reinterpret_cast<uint2*>(to) = {packPair(gated(0), gated(2)), packPair(gated(4), gated(6))};
+    } else {
+      Octet::of([&](int i) { return activate(y[i]); }).storeBf16(to);
+    }
+  }
+};
+
+struct ResidualOutput {
+  using Fetched = Octet;
+
+  LogitOutput residual;
+  uint8_t* operand;
+  float* squares;
+  const float* normWeights;  // or null
+
+  SLIPSTREAM_DEVICE ResidualOutput(const Product& product, Corner corner, const float* sharedNormWeights)
+      : residual(product, corner),
+        operand(product.epilogue.operand.at(corner.row, corner.column * 2)),
+        squares(product.epilogue.squares.at(corner.row, corner.column / kPanelOutputs)),
+        normWeights(product.epilogue.normWeights ? sharedNormWeights : nullptr) {}
+
+  SLIPSTREAM_DEVICE Fetched fetch(int below) const { return Octet::load(residual.floats + below * residual.stride); }
+
+  SLIPSTREAM_DEVICE void store(int below, const Octet& y, const Fetched& before) const {
+    const Octet sum = before.plus(y);
+    const float total = reduceLanes(sum.sumOfSquares(), kPanelOctets, Add{});
+    residual.store(below, sum, {});
+    if (normWeights) sum.times(Octet::load(normWeights)).storeBf16(operand + below * kLineBytes);
+    if (normWeights && threadIdx.x % kPanelOctets == 0) squares[below * Squares::kPanels] = total;
+  }
+};
+
+struct HeadOutput {
+  struct Fetched {
+    Octet rotations;
+    int cacheToken;
+  };
+
+  HeadPlace place;
+  int row;
+
+  SLIPSTREAM_DEVICE HeadOutput(const Product& product, Corner corner)
+      : place(product.epilogue.heads, corner.column), row(corner.row) {}
+
+  SLIPSTREAM_DEVICE Fetched fetch(int below) const {
+    return {place.rotations(row + below), place.store.cacheTokens[row + below]};
+  }
+
+  SLIPSTREAM_DEVICE void store(int below, const Octet& y, const Fetched& fetched) const {
+    place.storeBf16(row + below, fetched.cacheToken, rotate(y, fetched.rotations));
+  }
+};
+
+}  // namespace slipstream::cuda

@@ -1,0 +1,120 @@
+#include "cuda/kernels/linear.h"
+#include "cuda/stages/builder.h"
+
+namespace slipstream::cuda {
+namespace {
+
+using Use = Builder::Use;
+
+// A product, after whichever of these its input needs: a norm, a gather, and rounding to fp8.
+struct LinearStage {
+  const Card& card;
+  Product product;
+  Squares squares;
+  std::optional<NormArguments> norm = {};
+  std::optional<GatherArguments> gather = {};
+  std::optional<QuantizeRowsArguments> quantize = {};
+  std::optional<Heads> heads = {};
+
+  void operator()(Pass& pass) const {
+    Product call = product;
+    if (std::exchange(pass.normApplied, false)) {
+      call.scaling = {nullptr, squares, pass.residual.width, norm->epsilon};
+    } else if (norm) {
+      NormArguments arguments = *norm;
+      arguments.stamp = pass.stamp();
+      arguments.residual = pass.residual;
+      launchNorm(pass.stream, arguments, pass.rows);
+    }
+    if (gather && pass.view.shape.outputs < pass.rows) call.input = gatherRows(pass);
+    if (quantize) {
+      launchQuantizeRows(pass.stream, {pass.stamp(), call.input, quantize->output, quantize->scales}, pass.rows);
+      call.input = quantize->output;
+      call.scaling.fp8Scales = quantize->scales;
+    }
+    if (call.epilogue.kind == Epilogue::Kind::residual) {
+      call.epilogue.floats = pass.residual.data;
+      call.epilogue.normWeights = pass.nextNormWeights;
+      pass.normApplied = pass.nextNormWeights;
+    }
+    if (heads) call.epilogue.heads = heads->storeFor(pass.view);
+    call.stamp = pass.stamp();
+    call.rows = pass.rows;
+    launchLinear(pass.stream, card, call);
+  }
+
+  Operand gatherRows(Pass& pass) const {
+    pass.rows = pass.view.shape.outputs;
+    launchGather(pass.stream,
+                 {pass.stamp(), pass.view.outputRows, pass.residual, product.input, gather->gatheredResidual,
+                  gather->gatheredOperand},
+                 pass.rows);
+    pass.gathered = true;
+    pass.residual.data = gather->gatheredResidual;
+    return gather->gatheredOperand;
+  }
+};
+
+bool isPlain(const Linear& linear) { return !linear.gated && linear.activation == Activation::none; }
+
+const Attend* attentionAfter(const Builder& builder, const Linear& linear) {
+  const Attend* attend = std::get_if<Attend>(&builder.program.operations[builder.result.stages.size() + 1]);
+  return attend && attend->input == linear.output && !linear.accumulate && isPlain(linear) ? attend : nullptr;
+}
+
+void prepareInput(Builder& builder, const Linear& linear, LinearStage& stage) {
+  if (linear.norm) {
+    stage.norm = builder.norm(linear.input, *linear.norm);
+    stage.product.input = stage.norm->output;
+  } else {
+    require(builder.buffers.contains(linear.input), "on CUDA, a product needs a norm or another operation's output");
+    stage.product.input = builder.buffers[linear.input];
+  }
+  const int chunks = stage.product.input.chunks;
+  if (builder.result.stages.size() == builder.result.tail && linear.accumulate) {
+    const size_t rows = roundUp(builder.options.maxStepOutputs, kBandRows);
+    stage.gather = {.gatheredResidual = builder.resources.heap.zeros<float>(rows * builder.stride),
+                    .gatheredOperand = builder.operand(Use::gathered, chunks)};
+  }
+  if (stage.product.matrix.format == Format::fp8) {
+    stage.quantize = {.output = builder.operand(Use::fp8Rows, chunks / 2),
+                      .scales = builder.scratch<float>(Use::fp8Scales, builder.rowCapacity)};
+  }
+}
+
+}  // namespace
+
+Stage stageOf(Builder& builder, const Linear& linear) {
+  require(!linear.accumulate || (linear.output == builder.residualBuffer && isPlain(linear) && !linear.norm),
+          "on CUDA, only a plain product can accumulate, and only into the buffer that embed writes");
+  const int size = builder.program.matrices[linear.matrix].rows();
+  const Attend* attend = attentionAfter(builder, linear);
+  const Axis outputs = attend ? headAxis(*attend, attend->heads + 2 * attend->kvHeads, attend->heads + attend->kvHeads)
+                       : linear.gated ? gatedAxis(size)
+                                      : plainAxis(size);
+  const size_t squares = size_t(builder.stride) / kPanelOutputs * builder.rowCapacity;
+  LinearStage stage{builder.resources.card,
+                    {.matrix = builder.weights.matrix(linear.matrix, outputs)},
+                    {builder.scratch<float>(Use::squares, squares), builder.rowCapacity}};
+  prepareInput(builder, linear, stage);
+
+  Epilogue& epilogue = stage.product.epilogue;
+  if (attend) builder.heads = prepareHeads(builder, *attend);
+  if (linear.accumulate) {
+    epilogue = {.kind = Epilogue::Kind::residual,
+                .operand = builder.operand(Use::normed, Builder::chunksOf(builder.width)),
+                .squares = stage.squares};
+  } else if (attend && !builder.heads->needsWholeHeads) {
+    epilogue.kind = Epilogue::Kind::heads;
+    stage.heads = builder.heads;
+  } else {
+    epilogue = {.kind = linear.gated ? Epilogue::Kind::gate : Epilogue::Kind::activate,
+                .activation = linear.activation,
+                .operand = builder.define(linear.output, linear.gated ? size / 2 : outputs.size())};
+  }
+  epilogue.bias = builder.weights.vector(linear.bias, outputs);
+  const bool fusesNorm = linear.norm && linear.norm->kind == NormKind::rms && !linear.norm->bias;
+  return {stage, fusesNorm ? stage.norm->weights : nullptr};
+}
+
+}  // namespace slipstream::cuda

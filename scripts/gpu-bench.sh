@@ -1,0 +1,78 @@
+#!/bin/bash
+# The GPU figures of docs/gpu.md, on random weights with drafts off. Serving is measured through a gRPC client, a
+# gateway, NATS and a worker. It needs `slipstream` and `nats-server` on the PATH, as scripts/gpu-run.sh provides.
+#
+#   scripts/gpu-bench.sh [solo|streams|offline|goodput|kernels|start|torch]...      all of them by default
+set -euo pipefail
+cd "$(dirname "$0")/.."
+node scripts/gpu-shapes.mjs >/dev/null
+SMALL=build/shapes/llama-3.2-1b LARGE=build/shapes/llama-3.1-8b
+export SLIPSTREAM_DRAFT=off SLIPSTREAM_DEVICE=cuda SLIPSTREAM_LOG_LEVEL=warn SLIPSTREAM_NATS=nats://127.0.0.1:14222
+trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
+
+await() { curl -fs -o /dev/null --retry 60 --retry-delay 1 --retry-all-errors "$@"; }
+load() { slipstream load --url grpc://127.0.0.1:15051 "$@" || true; }
+stop() { kill "$@" && wait "$@"; }
+
+serve() {
+  echo "## $*"
+  nats-server -a 127.0.0.1 -p 14222 2>/dev/null &
+  broker=$!
+  slipstream gateway --port 18000 --grpc-port 15051 >/dev/null &
+  gateway=$!
+  slipstream worker "$@" --name model --random-weights --port 18001 >/dev/null &
+  worker=$!
+  await http://127.0.0.1:18000/v1/completions --json '{"model": "model", "prompt": [1], "max_tokens": 1}'
+}
+
+finish() {
+  stop "$gateway"
+  stop "$worker"
+  stop "$broker" || true
+}
+
+solo() {
+  for model in $SMALL $LARGE "$LARGE --quantize int8" "$LARGE --quantize fp8" "$LARGE --quantize int4"; do
+    serve $model
+    load --workload solo
+    finish
+  done
+}
+
+# The mean context while decoding is about 512 tokens, as in the PyTorch baseline.
+streams() {
+  for model in $SMALL $LARGE; do
+    serve $model
+    for clients in 1 8 32 128; do
+      load --prompt-tokens 384 --output-tokens 256 --concurrency $clients --requests $clients
+    done
+    finish
+  done
+}
+
+offline() {
+  serve $LARGE --quantize fp8 --kv-cache-dtype fp8 --target-step-ms 1000
+  load --prompt-tokens 128 --output-tokens 128 --concurrency 4096 --requests "${SHORT_REQUESTS:-6144}"
+  load --prompt-tokens 1000 --output-tokens 1000 --concurrency 2048 --requests "${LONG_REQUESTS:-1024}"
+  finish
+}
+
+goodput() {
+  local target=(--find-rate --duration 10 --max-first-token-ms 500 --max-gap-ms 25)
+  serve $LARGE
+  load --workload chat --rate "${CHAT_RATE:-64}" "${target[@]}"
+  load --workload long --rate "${LONG_RATE:-3}" "${target[@]}"
+  finish
+}
+
+kernels() {
+  slipstream profile $LARGE --random-weights --batch-sizes 1,8,64 --context-tokens 2048 --prefill-tokens 4096
+  slipstream profile $LARGE --random-weights --batch-sizes 1,8 --prefill-tokens 8192
+}
+
+torch() {
+  python3 scripts/torch-baseline.py $LARGE
+  python3 scripts/torch-baseline.py $SMALL --sections decode
+}
+
+for section in ${@:-solo streams offline goodput kernels start torch}; do "$section"; done
