@@ -31,6 +31,7 @@ class Tally {
 /** How often one drafter has been right, given that its guesses before were: in all, and by its own confidence. */
 export class Calibration {
   readonly #all = new Tally(DRAFTER_MEMORY);
+  readonly #claimed = new Tally(DRAFTER_MEMORY);
   readonly #bands = Array.from({ length: BAND_EDGES.length + 1 }, () => new Tally(DRAFTER_MEMORY));
 
   get guesses(): number {
@@ -42,11 +43,14 @@ export class Calibration {
   }
 
   chance(confidence: number): number {
-    return Math.min(this.#bandOf(confidence).mean(confidence, PRIOR_WEIGHT.band), MAX_CHANCE);
+    // A band with few guesses of its own is trusted as far as the drafter has kept its word elsewhere.
+    const kept = Math.min(1, (this.#all.total + PRIOR_WEIGHT.drafter) / (this.#claimed.total + PRIOR_WEIGHT.drafter));
+    return Math.min(this.#bandOf(confidence).mean(kept * confidence, PRIOR_WEIGHT.band), MAX_CHANCE);
   }
 
   record(confidence: number, right: boolean): void {
     this.#all.add(Number(right));
+    this.#claimed.add(confidence);
     this.#bandOf(confidence).add(Number(right));
   }
 

@@ -2,9 +2,11 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { blocksFor } from "@slipstream/protocol";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { lookupDrafter } from "../draft/lookup-drafter.ts";
 import { GREEDY, joinChunks, requestOf, tokensOf } from "../testing/requests.ts";
+import { erratic, scriptedDrafter } from "../testing/scripted-drafter.ts";
 import { toyAnswer } from "../testing/token-runner.ts";
-import { toyEngine } from "../testing/toy-engine.ts";
+import { toyDrafter, toyEngine } from "../testing/toy-engine.ts";
 
 const between = (min, max) => fc.integer({ min, max });
 const maybe = (arbitrary, freq = 2) => fc.option(arbitrary, { nil: undefined, freq });
@@ -87,25 +89,79 @@ async function checkClient(engine, windows, client) {
   return cachedTokens;
 }
 
-test("under any limits and any traffic, each request gets its own answer and no block leaks", async () => {
-  const seen = { preemptions: 0, cachedTokens: 0 };
-  const property = fc.asyncProperty(
-    engines,
-    fc.array(clients, { minLength: 1, maxLength: 12 }),
-    async (options, traffic) => {
-      const longest = Math.max(...traffic.map((client) => requestFor(client).prompt.length + client.maxTokens));
-      const { engine, runner } = toyEngine({ ...options, blocks: blocksFor(longest) + options.spareBlocks });
-      const hits = await Promise.all(traffic.map((client) => checkClient(engine, options.windows, client)));
-      engine.audit();
-      for (const spans of runner.steps) {
-        expect(spans.flatMap((span) => span.tokens).length).toBeLessThanOrEqual(options.maxStepTokens);
-        expect(spans.flatMap((span) => span.targets).length).toBeLessThanOrEqual(options.maxStepOutputs ?? 64);
-      }
-      seen.preemptions += engine.load().preemptions;
-      seen.cachedTokens += hits.reduce((sum, tokens) => sum + tokens);
-    },
-  );
-  await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 300) });
-  expect(seen.preemptions).toBeGreaterThan(30);
-  expect(seen.cachedTokens).toBeGreaterThan(3000);
-});
+/** Each sets up an engine's drafters, and returns a check that they hold nothing once the traffic has ended. */
+const DRAFTERS = {
+  "no drafts": () => ({}),
+  "a drafter that is right, wrong, malformed and late at random": (options, seed) => {
+    const outputOf = ({ request }) => toyAnswer(request, options.windows).tokens;
+    const [instant, remote] = [seed, seed + 1].map((each) => scriptedDrafter(outputOf, erratic(each)));
+    const drafters = { instant: [instant.drafter, lookupDrafter, undefined][seed % 3] };
+    return { drafters, remote: remote.drafter, audit: () => expect(instant.open.size + remote.open.size).toBe(0) };
+  },
+  "a draft model that takes turns": (options, seed) => {
+    const { drafter } = flawedDrafter(options, seed);
+    return { drafters: { instant: lookupDrafter, local: () => drafter }, audit: () => drafter.audit() };
+  },
+  "a draft model that runs ahead": (options, seed) => {
+    const { drafter } = flawedDrafter(options, seed);
+    const running = drafter.run();
+    const audit = async () => {
+      drafter.close();
+      await running;
+      drafter.audit();
+    };
+    return { drafters: {}, remote: drafter, audit };
+  },
+};
+
+/** The target's twin, with a cache that may be too small, which now and then reports a wrong token. */
+function flawedDrafter(options, seed) {
+  const blocks = Math.max(1, options.blocks - (seed % 3));
+  const { drafter, runner } = toyDrafter({ ...options, blocks, maxStepTokens: 4 + seed, maxStepOutputs: undefined });
+  runner.timeStep = () => 0.02;
+  const submit = runner.submit.bind(runner);
+  runner.submit = async (plan) => {
+    const result = await submit(plan);
+    return { ...result, tokens: result.tokens.map((token) => (token % 7 === 0 ? token + 1 : token)) };
+  };
+  return { drafter };
+}
+
+test.each(Object.keys(DRAFTERS))(
+  "with %s, under any limits and traffic, each request gets its own answer and no block leaks",
+  async (kind) => {
+    const seen = { preemptions: 0, cachedTokens: 0, accepted: 0, rejected: 0 };
+    const property = fc.asyncProperty(
+      engines,
+      fc.array(clients, { minLength: 1, maxLength: 12 }),
+      between(0, 100),
+      async (limits, traffic, seed) => {
+        const longest = Math.max(...traffic.map((client) => requestFor(client).prompt.length + client.maxTokens));
+        const options = { ...limits, blocks: blocksFor(longest) + limits.spareBlocks };
+        const { drafters, remote, audit } = DRAFTERS[kind](options, seed);
+        const { engine, runner } = toyEngine({ ...options, drafters });
+        // At the first a stall costs more than leaving the drafting sequences out of a step.
+        runner.idleMs = seed % 2 === 0 ? 1 : 0.01;
+        if (remote) engine.useDrafter(remote);
+        const hits = await Promise.all(traffic.map((client) => checkClient(engine, options.windows, client)));
+        engine.audit();
+        await audit?.();
+        for (const spans of runner.steps) {
+          expect(spans.flatMap((span) => span.tokens).length).toBeLessThanOrEqual(options.maxStepTokens);
+          expect(spans.flatMap((span) => span.targets).length).toBeLessThanOrEqual(options.maxStepOutputs ?? 64);
+        }
+        const { preemptions, proposedDrafts, acceptedDrafts } = engine.load();
+        seen.preemptions += preemptions;
+        seen.accepted += acceptedDrafts;
+        seen.rejected += proposedDrafts - acceptedDrafts;
+        seen.cachedTokens += hits.reduce((sum, tokens) => sum + tokens);
+      },
+    );
+    const drafting = kind !== "no drafts";
+    const numRuns = Number(process.env.RUNS ?? (drafting ? 120 : 300));
+    await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns });
+    expect(seen.preemptions).toBeGreaterThan(numRuns / 10);
+    expect(seen.cachedTokens).toBeGreaterThan(10 * numRuns);
+    if (drafting) expect(Math.min(seen.accepted, seen.rejected)).toBeGreaterThan(numRuns);
+  },
+);

@@ -106,6 +106,7 @@ export class TokenRunner implements Runner {
   readonly steps: RecordedSpan[][] = [];
   /** The time that a step is said to take. It may throw, as a device fault. */
   timeStep = (spans: readonly RecordedSpan[]): number => 1 + 0.1 * sum(spans.map((span) => span.tokens.length));
+  idleMs = 1;
   closed = false;
   readonly #windows: readonly number[];
   readonly #slots = new Map<number, SamplerState & { topLogprobs: number; lastSampled?: number }>();
@@ -176,7 +177,7 @@ export class TokenRunner implements Runner {
       topLogprobs: Float32Array.from(outputs.flatMap(({ top }) => top.map(({ logprob }) => logprob))),
       topStride,
       busyMs: this.timeStep(spans),
-      idleMs: 1,
+      idleMs: this.idleMs,
     };
   }
 

@@ -1,0 +1,79 @@
+/** What users see of drafts: counts, stop strings and refusals. */
+import { startEngine } from "@slipstream/engine";
+import { startGateway } from "@slipstream/gateway";
+import { Clients, WAYS } from "@slipstream/gateway/testing";
+import { afterAll, expect, test } from "vitest";
+import { withCheapDrafts } from "./support/drafting.ts";
+import { ModelCopy } from "./support/model-copy.ts";
+import { tinyModel } from "./support/reference.ts";
+import { FREE_PORTS, run, start } from "./support/slipstream-process.ts";
+
+const TARGET = { folder: tinyModel("llama"), name: "llama", device: "cpu", threads: 1, kvCacheTokens: 4096 };
+const draftIn = (folder, more) => ({ name: "draft", folder, quantization: "int8", ...more });
+
+async function serve(draft) {
+  const engine = await startEngine({ ...TARGET, draft }, withCheapDrafts());
+  const logger = { info() {}, error: console.error };
+  const gateway = await startGateway({ service: engine, host: "127.0.0.1", port: 0, grpcPort: 0, logger });
+  const clients = new Clients(gateway);
+  afterAll(async () => {
+    clients.close();
+    await gateway.close(0);
+    engine.close();
+  });
+  return { engine, gateway, clients };
+}
+
+const plain = await serve("off");
+const drafted = await serve(draftIn(TARGET.folder));
+
+test.each(WAYS)("a stop string inside a draft gives the same reply and counts, by %s", async (way) => {
+  const fields = { prompt: "One two", seed: 3, temperature: 1, max_tokens: 60, ignore_eos: true };
+  const whole = [...(await plain.clients.ask(way, fields)).choices[0].text];
+  const stop = [whole.slice(-24, -16).join("")];
+  const expected = await plain.clients.ask(way, { ...fields, stop });
+  const { choices, usage } = await drafted.clients.ask(way, { ...fields, stop });
+  const { drafts, ...counts } = usage;
+  expect(choices).toMatchObject([
+    { text: expected.choices[0].text, tokens: expected.choices[0].tokens, finish: "stop" },
+  ]);
+  expect(counts).toEqual(expected.usage);
+  expect(drafts.accepted).toBeGreaterThan(0);
+  expect(drafts.proposed).toBeGreaterThanOrEqual(drafts.accepted);
+});
+
+test("a load test reports the drafts that the engine verified, by HTTP and by gRPC", async () => {
+  const { httpUrl, grpcAddress } = drafted.gateway;
+  const shape = ["--token-ids", "10-199", "--prompt-tokens", "20", "--output-tokens", "40", "--requests", "2"];
+  const flags = [...shape, "--concurrency", "1", "--rounds", "1", "--json", "-"];
+  const { code, stdout, stderr } = await run(["load", "--url", httpUrl, `grpc://${grpcAddress}`, ...flags]);
+  expect(code, stderr).toBe(0);
+  expect(stderr).toMatch(/drafts +accepted/);
+  for (const { summary } of JSON.parse(stdout).points) {
+    expect(summary.acceptedDrafts).toBeGreaterThan(20);
+    expect(summary.proposedDrafts).toBeGreaterThanOrEqual(summary.acceptedDrafts);
+  }
+});
+
+test("a draft model with another tokenizer is refused at start, with the reason", async () => {
+  const flags = ["--draft", tinyModel("mistral").path, ...FREE_PORTS];
+  const { code, stderr } = await run(["serve", TARGET.folder.path, ...flags]);
+  expect(code).not.toBe(0);
+  expect(stderr).toMatch(/tokenizer differs from the target's: token \d+ is ".+" in the draft and ".+" in the target/);
+});
+
+test("a draft model with a differently padded vocabulary is taken", async () => {
+  const padded = new ModelCopy("llama").set({ vocab_size: 512 });
+  const engine = await startEngine({ ...TARGET, draft: draftIn(padded, { randomWeights: true }) });
+  engine.close();
+  expect(engine.info.drafts).toBe("model");
+});
+
+test.each([
+  ["off", "none"],
+  ["self", "% of the model"],
+  [TARGET.folder.path, "llama and lookup"],
+])("serve --draft %s says what drafts", async (draft, description) => {
+  const server = await start(["serve", TARGET.folder.path, "--draft", draft, ...FREE_PORTS]);
+  expect((await server.stop()).stderr).toMatch(new RegExp(`drafters.+${description}`));
+});
