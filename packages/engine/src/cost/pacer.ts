@@ -26,7 +26,7 @@ export interface Pace {
 /** Sizes prompt chunks so that the streams in the same step get their tokens within a target time. */
 export class Pacer {
   readonly #targetMs: number;
-  readonly #costs = new CostModel();
+  readonly costs = new CostModel();
   #overrunMs = 0;
 
   constructor(targetMs: number) {
@@ -36,7 +36,7 @@ export class Pacer {
   /** The pace of a step that holds these decodes. With none, nobody waits between tokens, and there is no limit. */
   pace(decodes: Work): Pace | undefined {
     if (decodes.tokens === 0) return undefined;
-    const decodeMs = this.#costs.predictMs(decodes);
+    const decodeMs = this.costs.predictMs(decodes);
     const aimMs = Math.max(AIM * this.#targetMs - this.#overrunMs, decodeMs + LEAST_PROMPT_SHARE * this.#targetMs);
     // Where the decodes alone miss the target, holding prompts back cannot meet it: the two get equal time.
     const limitMs = decodeMs > this.#targetMs ? 2 * decodeMs : aimMs;
@@ -47,7 +47,7 @@ export class Pacer {
   chunkTokens(work: Work, pace: Pace, { start, maxTokens, scored }: Chunk): number {
     const fits = (tokens: number): boolean => {
       const total = work.copy().addSpan(start, tokens, scored ? tokens : 1);
-      return total.tokens <= pace.leastTokens || this.#costs.fitsIn(total, pace.limitMs);
+      return total.tokens <= pace.leastTokens || this.costs.fitsIn(total, pace.limitMs);
     };
     if (fits(maxTokens)) return maxTokens;
     let [fitting, tooMany] = [0, maxTokens];
@@ -60,10 +60,10 @@ export class Pacer {
   }
 
   observe(work: Work, busyMs: number, paced: boolean): void {
-    this.#costs.observe(work, busyMs);
+    this.costs.observe(work, busyMs);
     if (!paced) return;
     // Predicting after the model has seen the step leaves out the error that it has now learned from.
-    const overrunMs = Math.min(busyMs - this.#costs.predictMs(work), MAX_OVERRUN_SHARE * this.#targetMs);
+    const overrunMs = Math.min(busyMs - this.costs.predictMs(work), MAX_OVERRUN_SHARE * this.#targetMs);
     this.#overrunMs = Math.max(overrunMs, OVERRUN_DECAY * this.#overrunMs);
   }
 }

@@ -1,7 +1,6 @@
 import type { StepResult } from "@slipstream/kernels";
 import type { CostRates, TokenLogprobs } from "@slipstream/protocol";
 import type { PoolShape } from "../cache/block-pool.ts";
-import { CostModel } from "../cost/cost-model.ts";
 import { type Pace, Pacer } from "../cost/pacer.ts";
 import { costRates } from "../cost/rates.ts";
 import type { AttentionShape } from "../cost/work.ts";
@@ -42,7 +41,6 @@ export class Scheduler {
   readonly #capacity: Holding;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
-  readonly #costs = new CostModel();
   readonly #attention: AttentionShape;
 
   constructor(options: SchedulerOptions) {
@@ -55,7 +53,7 @@ export class Scheduler {
   }
 
   rates(): CostRates {
-    return costRates(this.#costs, this.#attention);
+    return costRates(this.#pacer.costs, this.#attention);
   }
 
   get idle(): boolean {
@@ -98,7 +96,6 @@ export class Scheduler {
   commit(step: Step, result: StepResult): void {
     this.stepsInFlight--;
     this.#pacer.observe(step.work, result.busyMs, step.paced);
-    this.#costs.observe(step.work, result.busyMs);
     let output = 0;
     for (const span of step.spans) {
       if (!span.resident.released) this.#commitSpan(span, result, output);
