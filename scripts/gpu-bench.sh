@@ -8,9 +8,9 @@ cd "$(dirname "$0")/.."
 node scripts/gpu-shapes.mjs >/dev/null
 SMALL=build/shapes/llama-3.2-1b LARGE=build/shapes/llama-3.1-8b
 export SLIPSTREAM_DRAFT=off SLIPSTREAM_DEVICE=cuda SLIPSTREAM_LOG_LEVEL=warn SLIPSTREAM_NATS=nats://127.0.0.1:14222
+export SLIPSTREAM_RANDOM_WEIGHTS=true
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 
-await() { curl -fs -o /dev/null --retry 60 --retry-delay 1 --retry-all-errors "$@"; }
 load() { slipstream load --url grpc://127.0.0.1:15051 "$@" || true; }
 stop() { kill "$@" && wait "$@"; }
 
@@ -20,9 +20,13 @@ serve() {
   broker=$!
   slipstream gateway --port 18000 --grpc-port 15051 >/dev/null &
   gateway=$!
-  slipstream worker "$@" --name model --random-weights --port 18001 >/dev/null &
+  slipstream worker "$@"  --name model --port 18001 >/dev/null &
   worker=$!
-  await http://127.0.0.1:18000/v1/completions --json '{"model": "model", "prompt": [1], "max_tokens": 1}'
+  for _ in {1..600}; do
+    curl -fs -o /dev/null 127.0.0.1:18000/v1/completions --json '{"prompt": [1], "max_tokens": 1, "model": "model"}' && return
+    sleep 0.05
+  done
+  echo "error: the worker did not start" >&2 && exit 1
 }
 
 finish() {
@@ -65,9 +69,22 @@ goodput() {
   finish
 }
 
+# The second model has the 8B's attention and next to nothing else, so that attention runs alone as PyTorch's does.
 kernels() {
-  slipstream profile $LARGE --random-weights --batch-sizes 1,8,64 --context-tokens 2048 --prefill-tokens 4096
-  slipstream profile $LARGE --random-weights --batch-sizes 1,8 --prefill-tokens 8192
+  slipstream profile $LARGE --batch-sizes 1,8,64 --context-tokens 2048 --prefill-tokens 4096
+  slipstream profile build/shapes/attention-only --batch-sizes 1,2,4 --prefill-tokens 8192
+}
+
+# From starting a worker on a checkpoint in the page cache to a client's first token.
+start() {
+  local folder=build/shapes/with-weights began
+  [[ -d $folder ]] || { cp -r $LARGE $folder && python3 scripts/random-checkpoint.py $folder; }
+  for _ in 1 2 3; do
+    began=$(date +%s%3N)
+    SLIPSTREAM_RANDOM_WEIGHTS=false serve $folder
+    echo "first token after $(($(date +%s%3N) - began)) ms"
+    finish
+  done
 }
 
 torch() {

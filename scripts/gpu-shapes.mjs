@@ -44,6 +44,7 @@ const SHAPES = {
     tie_word_embeddings: false,
     rope_scaling: { ...ROPE_SCALING, factor: 8 },
   },
+  "attention-only": { num_hidden_layers: 8, hidden_size: 256, intermediate_size: 256, head_dim: 128 },
 };
 
 /** Byte-level BPE spells a printable byte as itself, and the others as the code points from 256 on. */

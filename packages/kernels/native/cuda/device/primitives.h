@@ -210,6 +210,13 @@ SLIPSTREAM_DEVICE uint32_t maskThenXor(uint32_t word, uint32_t mask, uint32_t bi
   return result;
 }
 
+// A word's even or odd bytes, each extended by its sign to 16 bits.
+SLIPSTREAM_DEVICE uint32_t widenBytes(uint32_t word, bool odd) {
+  uint32_t halves;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(halves) : "r"(word), "r"(odd ? 0xb391 : 0xa280));
+  return halves;
+}
+
 // Two fp8 codes, the first in the low byte.
 SLIPSTREAM_DEVICE uint32_t packFp8(float first, float second) {
   uint16_t codes = 0;

@@ -151,6 +151,10 @@ inline uint32_t fmaPair(uint32_t a, uint32_t b, uint32_t c) {
 }
 
 inline uint32_t maskThenXor(uint32_t word, uint32_t mask, uint32_t bits) { return (word & mask) ^ bits; }
+inline uint32_t widenBytes(uint32_t word, bool odd) {
+  return uint16_t(int8_t(word >> odd * 8)) | uint32_t(uint16_t(int8_t(word >> (16 + odd * 8)))) << 16;
+}
+
 inline uint32_t packFp8(float first, float second) { return toFp8(first) | toFp8(second) << 8; }
 inline float fastExp2(float x) { return x < -126 ? 0 : std::exp2(x); }
 inline float fastReciprocal(float x) { return 1 / x; }

@@ -8,9 +8,8 @@ namespace slipstream::cuda {
 
 // A word's even or odd codes times a pair of scales. No code comes out as NaN.
 SLIPSTREAM_DEVICE uint32_t unpackCodes(uint32_t word, bool odd, uint32_t scales) {
-  constexpr uint32_t kSigns = 0x80008000, kMagnitudes = 0x07f007f0;
-  return fmaPair(maskThenXor(odd ? word >> 4 : word << 4, kMagnitudes, (odd ? word : word << 8) & kSigns), scales,
-                 kSigns);
+  constexpr uint32_t kSignsAndMagnitudes = 0x87f087f0, kMinusZeros = 0x80008000;
+  return fmaPair(widenBytes(word, odd) << 4 & kSignsAndMagnitudes, scales, kMinusZeros);
 }
 
 template <class S>

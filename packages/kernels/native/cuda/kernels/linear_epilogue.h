@@ -70,7 +70,9 @@ class PanelFinisher {
       writeSlab(sums, 0);
       waitForWordCopies();
       syncThreads(kReadersBarrier, T::kReaders);
-      if (T::kRows >= kPassRows || rowInPass() < T::kRows) finishSlabs<0>(sums, output, first, second);
+      const Octet outputScales =
+          T::kFormat == Format::fp8 ? Octet::load(own().outputScales + columnInPanel()) : Octet{};
+      if (T::kRows >= kPassRows || rowInPass() < T::kRows) finishSlabs<0>(sums, output, outputScales, first, second);
     });
     syncThreads(kReadersBarrier, T::kReaders);
   }
@@ -90,19 +92,19 @@ class PanelFinisher {
 
   SLIPSTREAM_DEVICE void writeSlab(const float (&sums)[T::kSums], int slab) const {
     const int lane = thread() % 32;
-    float* corner = own().slab + lane % 4 * 2 * T::kSlabStride + thread() / 32 * 16 + lane / 4;
+    float* corner =
+        own().slab + lane % 4 * 2 * T::kSlabStride + thread() / 32 * 8 + lane / 16 * T::kSlabGap + lane / 4 % 4;
 #pragma unroll
     for (int i = 0; i < T::kSlabRows / 2; ++i) {
-      corner[(i / 4 * 8 + i % 2) * T::kSlabStride + i / 2 % 2 * 8] = sums[slab * T::kSlabRows / 2 + i];
+      corner[(i / 4 * 8 + i % 2) * T::kSlabStride + i / 2 % 2 * 4] = sums[slab * T::kSlabRows / 2 + i];
     }
   }
 
-  SLIPSTREAM_DEVICE Octet readPass(int slab, int pass) const {
+  SLIPSTREAM_DEVICE Octet readPass(int slab, int pass, const Octet& outputScales) const {
     const int row = pass * kPassRows + rowInPass();
-    Octet y = Octet::load(own().slab + row * T::kSlabStride + columnInPanel());
+    Octet y = Octet::load(own().slab + row * T::kSlabStride + columnInPanel() / 2, T::kSlabGap);
     y = y.times(scratch_.rowScales[slab * T::kSlabRows + row]);
-    if constexpr (T::kFormat == Format::fp8) y = y.times(Octet::load(own().outputScales + columnInPanel()));
-    return y;
+    return T::kFormat == Format::fp8 ? y.times(outputScales) : y;
   }
 
   template <class Output>
@@ -140,11 +142,11 @@ class PanelFinisher {
 
   // Registers have no run-time index, so each slab has its own code.
   template <int kSlab, class Output>
-  SLIPSTREAM_DEVICE void finishSlabs(const float (&sums)[T::kSums], const Output& output,
+  SLIPSTREAM_DEVICE void finishSlabs(const float (&sums)[T::kSums], const Output& output, const Octet& outputScales,
                                      const Fetched<Output>& fetched, const Fetched<Output>& next) const {
     Octet y[kPasses];
 #pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) y[pass] = readPass(kSlab, pass);
+    for (int pass = 0; pass < kPasses; ++pass) y[pass] = readPass(kSlab, pass, outputScales);
     if (product_.epilogue.bias) {
 #pragma unroll
       for (Octet& octet : y) octet = octet.plus(Octet::load(own().bias + columnInPanel()));
@@ -160,7 +162,7 @@ class PanelFinisher {
       if (firstRow_ + (kSlab + 1) * T::kSlabRows >= product_.rows) return;
       const Fetched<Output> later = fetchSlab(output, kSlab + 2);
       syncGroup();
-      finishSlabs<kSlab + 1>(sums, output, next, later);
+      finishSlabs<kSlab + 1>(sums, output, outputScales, next, later);
     }
   }
 

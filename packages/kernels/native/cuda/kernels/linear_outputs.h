@@ -32,24 +32,25 @@ struct LogitOutput : NothingToFetch {
   SLIPSTREAM_DEVICE void store(int below, const Octet& y, Fetched) const { y.store(floats + below * stride); }
 };
 
+// Free of branches, which would make a thread's values wait for one another.
 template <bool kGated>
 struct ActivatedOutput : NothingToFetch {
   uint8_t* operand;
-  bool smooth;
-  float least, linear, cubic;
+  float constant, linear, cubic, least;
 
-  // SiLU and GELU are both x times the logistic function of an odd polynomial, which here is in units of -log 2.
+  // SiLU and GELU are x times the logistic function of a polynomial, here in units of -log 2. For ReLU it is infinite.
   SLIPSTREAM_DEVICE ActivatedOutput(const Product& product, Corner corner)
       : operand(product.epilogue.operand.at(corner.row, corner.column * (kGated ? 1 : 2))) {
     const Activation activation = product.epilogue.activation;
-    smooth = activation == Activation::silu || activation == Activation::geluTanh;
+    const bool silu = activation == Activation::silu, gelu = activation == Activation::geluTanh;
+    constant = silu || gelu ? 0 : -INFINITY;
+    linear = -kLog2E * (gelu ? 1.59576912f : silu);
+    cubic = -kLog2E * (gelu ? 0.0713548163f : 0);
     least = activation == Activation::relu ? 0 : -INFINITY;
-    linear = activation == Activation::silu ? -kLog2E : -kLog2E * 1.59576912f;
-    cubic = activation == Activation::silu ? 0 : -kLog2E * 0.0713548163f;
   }
 
   SLIPSTREAM_DEVICE float activate(float x) const {
-    return smooth ? x * fastReciprocal(1 + fastExp2(x * fmaf(x * x, cubic, linear))) : fmaxf(x, least);
+    return fmaxf(x, least) * fastReciprocal(1 + fastExp2(fmaf(x, fmaf(x * x, cubic, linear), constant)));
   }
 
   SLIPSTREAM_DEVICE void store(int below, const Octet& y, Fetched) const {
@@ -57,6 +58,8 @@ struct ActivatedOutput : NothingToFetch {
     if constexpr (kGated) {
       const auto gated = [&](int i) { return activate(y[i]) * y[i + 1]; };
       *reinterpret_cast<uint2*>(to) = {packPair(gated(0), gated(2)), packPair(gated(4), gated(6))};
+    } else if (linear == 0 && least != 0) {
+      y.storeBf16(to);
     } else {
       Octet::of([&](int i) { return activate(y[i]); }).storeBf16(to);
     }

@@ -31,9 +31,11 @@ struct Tile {
   static constexpr int kPanelBytes = kStageChunks * chunkBytes(kFormat);
   static constexpr int kStageBytes = roundUp(kInputBytes + kGroups * kPanelBytes, kAtomBytes);
 
-  // The epilogue turns sums from [output][row] to [row][output] a slab at a time. The padding avoids bank conflicts.
+  // The epilogue turns sums from [output][row] to [row][output] a slab at a time. To avoid bank conflicts, a row holds
+  // the first four of every eight outputs, some padding, and then the other fours.
   static constexpr int kSlabRows = kRows < 32 ? kRows : 32;
-  static constexpr int kSlabStride = kPanelOutputs + 4;
+  static constexpr int kSlabGap = kPanelOutputs / 2 + 4;
+  static constexpr int kSlabStride = kSlabGap + kPanelOutputs / 2;
 
   struct PerGroup {
     float slab[kSlabRows * kSlabStride];

@@ -12,8 +12,9 @@ struct Octet {
   SLIPSTREAM_DEVICE float& operator[](int i) { return values[i]; }
   SLIPSTREAM_DEVICE float operator[](int i) const { return values[i]; }
 
-  static SLIPSTREAM_DEVICE Octet load(const float* from) {
-    const float4 low = *reinterpret_cast<const float4*>(from), high = *reinterpret_cast<const float4*>(from + 4);
+  // The second four values lie `gap` after the first.
+  static SLIPSTREAM_DEVICE Octet load(const float* from, int gap = 4) {
+    const float4 low = *reinterpret_cast<const float4*>(from), high = *reinterpret_cast<const float4*>(from + gap);
     return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
   }
 
