@@ -6,28 +6,18 @@
  * Each `--draft "SOURCE [FLAGS]"` starts the built `slipstream serve`; each `--url NAME=URL` is a running server of the
  * same model. Prompts are `{"category", "prompt"}` lines, or with `--edits N` small edits of this project's sources.
  */
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import OpenAI from "openai";
+import { PROMPT_OPTIONS, promptGroups } from "./draft-prompts.ts";
 import { FREE_PORTS, startRole } from "./role.ts";
-
-const EDIT_CHARACTERS = 420;
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
   options: {
     draft: { type: "string", multiple: true, default: [] },
     url: { type: "string", multiple: true, default: [] },
-    prompts: { type: "string" },
-    /** Comma-separated. `a+b` makes one row of several. */
-    categories: { type: "string" },
-    "per-category": { type: "string", default: "2" },
-    skip: { type: "string", default: "0" },
-    edits: { type: "string" },
-    temperature: { type: "string", multiple: true, default: ["0"] },
+    ...PROMPT_OPTIONS,
     streams: { type: "string", multiple: true, default: ["1"] },
-    tokens: { type: "string", default: "64" },
     /** Without drafts every token takes the same time, so a slow baseline may be cut short. */
     "baseline-tokens": { type: "string" },
     "ignore-eos": { type: "boolean", default: false },
@@ -54,31 +44,6 @@ class Totals {
   get tokenMs(): number {
     return this.decodeMs / this.decodedTokens;
   }
-}
-
-function filePrompts(path: string): Map<string, string[]> {
-  const lines = readFileSync(path, "utf8").trim().split("\n");
-  const rows = lines.map((line): { category: string; prompt: string } => JSON.parse(line));
-  const names = flags.categories?.split(",") ?? [...new Set(rows.map(({ category }) => category))];
-  const take = (category: string): string[] =>
-    rows
-      .filter((row) => row.category === category)
-      .slice(Number(flags.skip), Number(flags.skip) + Number(flags["per-category"]))
-      .map(({ prompt }) => prompt);
-  return new Map(names.map((name) => [name, name.split("+").flatMap(take)]));
-}
-
-/** Asks to rename a parameter in the first short function of each of some source files. */
-function editPrompts(count: number): Map<string, string[]> {
-  const paths = execFileSync("git", ["ls-files", "packages/*/src/*.ts"], { encoding: "utf8" }).trim().split("\n");
-  const prompts = paths.flatMap((path) => {
-    const functions = readFileSync(path, "utf8").matchAll(/^(?:export )?function \w+\((\w+):.*?^\}$/gms);
-    const found = [...functions].find(([code]) => code.length > EDIT_CHARACTERS / 2 && code.length < EDIT_CHARACTERS);
-    if (found === undefined) return [];
-    return `Rename the parameter \`${found[1]}\` to \`input\`. Reply with the whole function and nothing else.\n\n\`\`\`ts\n${found[0]}\n\`\`\``;
-  });
-  const chosen = Array.from({ length: count }, (_, index) => prompts[Math.floor((index * prompts.length) / count)]);
-  return new Map([["edits", chosen as string[]]]);
 }
 
 async function complete({ client }: Server, content: string, temperature: number, tokens: number): Promise<Totals> {
@@ -122,7 +87,7 @@ function cellsOf([baseline = new Totals(), ...others]: readonly Totals[]): strin
   return [baseline.tokenMs.toFixed(2), ...others.map(cell)];
 }
 
-const groups = flags.edits ? editPrompts(Number(flags.edits)) : filePrompts(flags.prompts ?? "");
+const groups = promptGroups(flags);
 const roles = await Promise.all(
   flags.draft.map((draft) => startRole(["serve", ...positionals, ...FREE_PORTS, "--draft", ...draft.split(" ")])),
 );

@@ -6,12 +6,14 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { DEFAULT_LIMITS, type Engine, startEngine } from "@slipstream/engine";
 import { chooseDevice, type Plan, type StepResult } from "@slipstream/kernels";
 import { resolveModel } from "@slipstream/model";
+import { lookupDrafter } from "../packages/engine/src/draft/lookup-drafter.ts";
 import { complete, requestOf, tokensOf } from "../packages/engine/src/testing/requests.ts";
-import { TokenRunner } from "../packages/engine/src/testing/token-runner.ts";
+import { TOY_VOCABULARY, TokenRunner } from "../packages/engine/src/testing/token-runner.ts";
 import { engineOver } from "../packages/engine/src/testing/toy-engine.ts";
 
 const FREE_CASES = [
   { streams: 1, requests: 20, promptTokens: 64, maxTokens: 1000 },
+  { streams: 256, requests: 1, promptTokens: 1000, maxTokens: 1000 },
   { streams: 2048, requests: 1, promptTokens: 1000, maxTokens: 1000 },
   { streams: 2048, requests: 6, promptTokens: 128, maxTokens: 128 },
 ];
@@ -21,7 +23,9 @@ class FreeRunner extends TokenRunner {
   override submit({ targets, tokens }: Plan): Promise<StepResult> {
     const none = { logprobs: new Float32Array(0), topTokens: new Int32Array(0), topLogprobs: new Float32Array(0) };
     const busyMs = 1 + tokens.length / 400;
-    return nextTurn({ tokens: new Int32Array(targets.length), ...none, topStride: 0, busyMs, idleMs: 0 });
+    // Lookup finds short matches in these all the time, and none of them goes on.
+    const sampled = targets.map(() => Math.random() * TOY_VOCABULARY);
+    return nextTurn({ tokens: sampled, ...none, topStride: 0, busyMs, idleMs: 0.1 });
   }
 }
 
@@ -29,8 +33,12 @@ function freshRequest(promptTokens: number, maxTokens: number) {
   return requestOf(tokensOf(++lastSeed, promptTokens), { maxTokens });
 }
 
-async function timeTypeScript({ streams, requests, promptTokens, maxTokens }: (typeof FREE_CASES)[number]) {
-  const engine = engineOver(new FreeRunner([Infinity]), { ...DEFAULT_LIMITS.cuda, blocks: 140_000 });
+async function timeTypeScript(
+  { streams, requests, promptTokens, maxTokens }: (typeof FREE_CASES)[number],
+  lookup: boolean,
+) {
+  const drafters = lookup ? { instant: lookupDrafter } : undefined;
+  const engine = engineOver(new FreeRunner([Infinity]), { ...DEFAULT_LIMITS.cuda, blocks: 140_000, drafters });
   const clients = Array.from({ length: streams }, () =>
     Array.from({ length: requests }, () => freshRequest(promptTokens, maxTokens)),
   );
@@ -43,7 +51,7 @@ async function timeTypeScript({ streams, requests, promptTokens, maxTokens }: (t
   );
   const us = 1000 * (performance.now() - started);
   const perToken = us / (streams * requests * maxTokens);
-  return `${streams} streams, ${promptTokens} in and ${maxTokens} out: ${(us / engine.load().steps).toFixed(0)} µs a step, ${perToken.toFixed(2)} µs an output token`;
+  return `${streams} streams, ${promptTokens} in and ${maxTokens} out, lookup ${lookup ? "on" : "off"}: ${(us / engine.load().steps).toFixed(0)} µs a step, ${perToken.toFixed(2)} µs an output token`;
 }
 
 async function idleShare(engine: Engine, streams: number): Promise<string> {
@@ -80,11 +88,18 @@ async function gapsDuringLongPrompt(engine: Engine, streams: number): Promise<st
 
 const [model, target] = process.argv.slice(2);
 if (model === undefined) {
-  for (const freeCase of FREE_CASES) console.log(await timeTypeScript(freeCase));
+  for (const freeCase of FREE_CASES)
+    for (const lookup of [false, true]) console.log(await timeTypeScript(freeCase, lookup));
 } else {
   const folder = await resolveModel(model, { weights: true });
   const targetStepMs = target === undefined ? undefined : Number(target);
-  const engine = await startEngine({ folder, name: "model", device: chooseDevice("auto").device, targetStepMs });
+  const engine = await startEngine({
+    folder,
+    name: "model",
+    device: chooseDevice("auto").device,
+    targetStepMs,
+    draft: "off",
+  });
   for (const streams of [4, 16, 0]) console.log(await gapsDuringLongPrompt(engine, streams));
   for (const streams of [1, 64]) console.log(await idleShare(engine, streams));
   engine.close();

@@ -6,6 +6,7 @@ const SEQUENCE_MEMORY = 32;
 /** How many guesses it takes to outweigh what was assumed before them. */
 const PRIOR_WEIGHT = { drafter: 2, band: 4, sequence: 8, odds: 3 };
 const FIRST_RATE = 0.6;
+const FIRST_TRUSTED_TOKENS = 4;
 const MAX_CHANCE = 0.995;
 
 /** A running mean that forgets. */
@@ -36,6 +37,11 @@ export class Calibration {
 
   get guesses(): number {
     return this.#all.count;
+  }
+
+  /** A drafter earns long drafts by being right, so that its first word cannot waste a whole step. */
+  get trustedTokens(): number {
+    return FIRST_TRUSTED_TOKENS + Math.floor(this.#all.total);
   }
 
   get rate(): number {

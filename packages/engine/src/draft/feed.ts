@@ -61,7 +61,8 @@ export class Feed {
   /** The chance that every guess so far, and one more, is right. 0 where no more can follow. */
   get nextChance(): number {
     const { length, inputEnd, request } = this.sequence;
-    const full = this.guessCount >= Math.min(MAX_AHEAD_TOKENS, inputEnd - length);
+    const full =
+      this.guessCount >= Math.min(MAX_AHEAD_TOKENS, this.acceptance.calibration.trustedTokens, inputEnd - length);
     if (full || this.resting || request.stopTokens.includes(this.#tokens.at(-1) ?? -1)) return 0;
     return this.#confidences.reduce((chance, each) => chance * this.acceptance.chance(each), this.acceptance.rate);
   }
@@ -102,7 +103,8 @@ export class Feed {
   offer(skipped: number, maxTokens: number, leastChance: number): Offer {
     const chances: number[] = [];
     let chance = 1;
-    for (let index = 0; index < Math.min(this.#tokens.length, skipped + maxTokens); index++) {
+    const end = Math.min(this.#tokens.length, skipped + maxTokens, this.acceptance.calibration.trustedTokens);
+    for (let index = 0; index < end; index++) {
       chance *= this.acceptance.chance(this.#confidences[index] as number);
       if (chance < leastChance) break;
       if (index >= skipped) chances.push(chance);

@@ -1,0 +1,56 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+
+const EDIT_CHARACTERS = 420;
+
+export const PROMPT_OPTIONS = {
+  prompts: { type: "string" },
+  /** Comma-separated. `a+b` makes one row of several. */
+  categories: { type: "string" },
+  "per-row": { type: "string", default: "2" },
+
+  edits: { type: "string" },
+  temperature: { type: "string", multiple: true, default: ["0"] as string[] },
+  tokens: { type: "string", default: "64" },
+} as const;
+
+interface PromptFlags {
+  readonly prompts?: string;
+  readonly categories?: string;
+  readonly "per-row": string;
+  readonly edits?: string;
+}
+
+/** Chat prompts, by the name of their row in a table. */
+export function promptGroups(flags: PromptFlags): Map<string, string[]> {
+  return flags.edits ? editPrompts(Number(flags.edits)) : filePrompts(flags);
+}
+
+function filePrompts(flags: PromptFlags): Map<string, string[]> {
+  const lines = readFileSync(flags.prompts ?? "", "utf8")
+    .trim()
+    .split("\n");
+  const rows = lines.map((line): { category: string; prompt: string } => JSON.parse(line));
+  const names = flags.categories?.split(",") ?? [...new Set(rows.map(({ category }) => category))];
+  const take = (name: string): string[] => {
+    const lists = name.split("+").map((category) => rows.filter((row) => row.category === category));
+    return Array.from({ length: Number(flags["per-row"]) }, (_, index) => {
+      const list = lists[index % lists.length] ?? [];
+      return list[Math.floor(index / lists.length) % list.length]?.prompt ?? "";
+    });
+  };
+  return new Map(names.map((name) => [name, take(name)]));
+}
+
+/** Asks to rename a parameter in the first short function of each of some source files. */
+function editPrompts(count: number): Map<string, string[]> {
+  const paths = execFileSync("git", ["ls-files", "packages/*/src/*.ts"], { encoding: "utf8" }).trim().split("\n");
+  const prompts = paths.flatMap((path) => {
+    const functions = readFileSync(path, "utf8").matchAll(/^(?:export )?function \w+\((\w+):.*?^\}$/gms);
+    const found = [...functions].find(([code]) => code.length > EDIT_CHARACTERS / 2 && code.length < EDIT_CHARACTERS);
+    if (found === undefined) return [];
+    return `Rename the parameter \`${found[1]}\` to \`input\`. Reply with the whole function and nothing else.\n\n\`\`\`ts\n${found[0]}\n\`\`\``;
+  });
+  const chosen = Array.from({ length: count }, (_, index) => prompts[Math.floor((index * prompts.length) / count)]);
+  return new Map([["edits", chosen as string[]]]);
+}
