@@ -27,8 +27,6 @@ const OF_ENGINE: Observed<EngineLoad>[] = [
   counter("slipstream.preemptions", "Sequences that gave way to others", (load) => load.preemptions),
   counter("slipstream.drafts.proposed", "Draft tokens that were checked", (load) => load.proposedDrafts),
   counter("slipstream.drafts.accepted", "Draft tokens that were right", (load) => load.acceptedDrafts),
-  counter("slipstream.drafts.proposed", "Draft tokens that were verified", (load) => load.proposedDrafts),
-  counter("slipstream.drafts.accepted", "Those that were right", (load) => load.acceptedDrafts),
   counter("slipstream.device.busy_seconds", "Time in steps", (load) => load.busyMs / 1000),
   counter("slipstream.device.idle_seconds", "Time between steps, with work pending", (load) => load.idleMs / 1000),
 ];

@@ -1,5 +1,5 @@
 import { randomInt, randomUUID } from "node:crypto";
-import type { TokenService } from "@slipstream/protocol";
+import { SlipstreamError, type TokenService } from "@slipstream/protocol";
 import {
   type DetokenizeRequest,
   type GenerationRequest,
@@ -10,11 +10,12 @@ import {
   type Unchecked,
 } from "@slipstream/protocol/request";
 import type { Exchange } from "../exchange/exchange.ts";
-import { Models } from "./models.ts";
+import { Models, type OpenModel } from "./models.ts";
 import type { OutputSink, Usage } from "./output.ts";
 import { planChoices } from "./plan.ts";
 import { checkVocabulary, type EncodedPrompt, encodePrompt } from "./prompt.ts";
 import { runChoices } from "./run.ts";
+import { Throttle } from "./throttle.ts";
 
 /** Drawn seeds stay below this, so that JSON carries them exactly. */
 const DRAWN_SEEDS = 2 ** 48 - 1;
@@ -31,6 +32,7 @@ export interface Tokenized {
 export class RequestPath {
   readonly models: Models;
   readonly #service: TokenService;
+  readonly #throttle = new Throttle();
 
   constructor(service: TokenService) {
     this.#service = service;
@@ -43,18 +45,14 @@ export class RequestPath {
       const model = await this.models.open(request.model);
       const operation = request.prompts[0]?.kind === "chat" ? "chat" : "text_completion";
       exchange.record.generation = { operation, model: model.served.name };
-      const { addSpecialTokens } = request;
-      const prompts: EncodedPrompt[] = [];
-      for (const [index, prompt] of request.prompts.entries()) {
-        const options = { addSpecialTokens, limitTokens: model.served.maxModelTokens, field: `prompts[${index}]` };
-        prompts.push(await encodePrompt(prompt, model, options));
-        exchange.signal.throwIfAborted();
-      }
-      const id = randomUUID();
-      const seed = request.seed ?? BigInt(randomInt(DRAWN_SEEDS));
-      const plans = planChoices({ id, seed, request, model, prompts, exchange });
-      const header = { id, seed, model: model.served.name, fingerprint: model.served.fingerprint, codec: model.codec };
-      return runChoices(plans, { service: this.#service, request, header, sink, exchange });
+      const flow = JSON.stringify([exchange.tenant, model.served.name]);
+      const timeoutMs = (exchange.deadlineMs ?? Infinity) - performance.now();
+      this.#throttle.check(flow, timeoutMs, performance.now());
+      return this.#generate(request, model, sink, exchange).catch((error: unknown) => {
+        const isRefusal = error instanceof SlipstreamError && error.code === "overloaded";
+        if (isRefusal) this.#throttle.refused(flow, timeoutMs, performance.now());
+        throw error;
+      });
     });
   }
 
@@ -74,5 +72,20 @@ export class RequestPath {
     const { served, codec } = await this.models.open(model);
     checkVocabulary(tokens, served, "tokens");
     return codec.decode(tokens, { skipSpecialTokens: false });
+  }
+
+  async #generate(request: GenerationRequest, model: OpenModel, sink: OutputSink, exchange: Exchange): Promise<Usage> {
+    const { addSpecialTokens } = request;
+    const prompts: EncodedPrompt[] = [];
+    for (const [index, prompt] of request.prompts.entries()) {
+      const options = { addSpecialTokens, limitTokens: model.served.maxModelTokens, field: `prompts[${index}]` };
+      prompts.push(await encodePrompt(prompt, model, options));
+      exchange.signal.throwIfAborted();
+    }
+    const id = randomUUID();
+    const seed = request.seed ?? BigInt(randomInt(DRAWN_SEEDS));
+    const plans = planChoices({ id, seed, request, model, prompts, exchange });
+    const header = { id, seed, model: model.served.name, fingerprint: model.served.fingerprint, codec: model.codec };
+    return runChoices(plans, { service: this.#service, request, header, sink, exchange });
   }
 }
