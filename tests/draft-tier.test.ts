@@ -2,12 +2,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { NATS, startServer } from "@slipstream/cluster/local";
 import { startEngine } from "@slipstream/engine";
 import fc from "fast-check";
-import { afterAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Bus } from "../packages/cluster/src/bus/bus.ts";
 import { DRAFT_OFFERS, draftWorkerSubject, verifierSubject } from "../packages/cluster/src/draft/subjects.ts";
 import { complete, GREEDY, requestOf, tokensOf } from "../packages/engine/src/testing/requests.ts";
 import { addDraftWorker, joinTier, ScriptedVerifier, TINY } from "./support/draft-tier.ts";
-import { interceptMessages, silent } from "./support/free-cluster.ts";
+import { atToken, interceptMessages, silent, transcript } from "./support/free-cluster.ts";
 import { tinyModel } from "./support/reference.ts";
 import { mixedRequests, together, withEngine } from "./support/same-tokens.ts";
 
@@ -124,6 +124,18 @@ describe("faults", () => {
     await stepAll(sequences, 1);
   });
 
+  test("sequences move from a draft worker whose step is stuck, though its process answers", async () => {
+    const { drafter } = await addDraftWorker(nats.url);
+    const { verifier, tier } = await addVerifier(1);
+    const sequences = await openSequences(verifier, 2);
+    vi.spyOn(drafter, "stuck").mockReturnValue("a step has run for 11 s");
+    await expect.poll(() => tier.size).toBe(0);
+    const { draftWorker } = await addDraftWorker(nats.url);
+    await expect.poll(() => tier.size).toBe(1);
+    await stepAll(sequences, 1);
+    expect(draftWorker.load().sequences).toBe(2);
+  });
+
   test.each(["draftOrders", "draftRuns"])("drafting recovers from lost %s", async (field) => {
     await addDraftWorker(nats.url);
     const [sequence] = await openSequences((await addVerifier(1)).verifier, 1);
@@ -232,6 +244,22 @@ describe("an engine's tokens and log-probabilities", () => {
     const babbler = await addBabbler(sent("draftOffer")[0]);
     await drafted(1);
     expect(babbler.answered).toBeGreaterThan(0);
+  });
+
+  test("are the same with one that joins in mid-stream, and the stream uses it", async () => {
+    // Longer than an engine runs ahead of its reader.
+    const request = requestOf(tokensOf(1, 20), { maxTokens: 900, sampling: SAMPLING, topLogprobs: 1 });
+    await withEngine({ ...TINY, draft: "lookup" }, async (engine) => {
+      const tier = await joinTier(nats.url, engine, 0);
+      let host: Awaited<ReturnType<typeof addDraftWorker>>;
+      const join = atToken(1, async () => {
+        host = await addDraftWorker(nats.url);
+        await expect.poll(() => tier.size).toBe(1);
+      });
+      const { tokens, logprobs } = await transcript(engine, request, join);
+      expect((await complete(plain, request)).answer).toMatchObject({ tokens, logprobs });
+      expect(host.draftWorker.load().draftedTokens).toBeGreaterThan(0);
+    });
   });
 
   test("are the same past the draft model's context", async () => {

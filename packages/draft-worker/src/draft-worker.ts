@@ -32,6 +32,7 @@ export class DraftWorker {
       natsUrl,
       logger,
       offer: { target, tokenizerId, model: name, maxModelTokens, maxSequences: drafter.maxSlots },
+      stuck: () => drafter.stuck() !== undefined,
       meetVerifier: (replies) => new VerifierSessions(this.#openSession, replies),
     });
   }

@@ -3,7 +3,7 @@ import type { DraftSession, DraftSubject, ModelDrafter } from "@slipstream/engin
 import type { TokenRequest } from "@slipstream/protocol";
 import { endSpan, SpanKind, startSpan } from "@slipstream/protocol/tracing";
 
-export type HostedDrafter = Pick<ModelDrafter, "open" | "model" | "maxSlots">;
+export type HostedDrafter = Pick<ModelDrafter, "open" | "model" | "maxSlots" | "stuck">;
 
 /** A verifier's sequence, as far as its orders have told of it, and the drafting for it. */
 export interface Session {

@@ -34,6 +34,8 @@ export interface Verifier {
 
 export interface DraftLinkOptions extends BusOptions {
   readonly offer: Omit<DraftOffer, "sequences">;
+  /** While this is true it offers nothing, so that verifiers go elsewhere. */
+  stuck(): boolean;
   meetVerifier(replies: DraftReplies): Verifier;
 }
 
@@ -76,12 +78,14 @@ export class DraftLink {
   /** Tells the verifiers to take their sequences elsewhere. */
   async close(): Promise<void> {
     clearInterval(this.#heartbeat);
-    this.#offer({ maxSequences: 0 });
+    this.#offer(true);
     await this.#bus.close();
   }
 
-  #offer(changes?: Partial<DraftOffer>): void {
-    this.#bus.send(DRAFT_OFFERS, { draftOffer: { ...this.#options.offer, sequences: this.sessions, ...changes } });
+  #offer(leaving = false): void {
+    const { offer, stuck } = this.#options;
+    const maxSequences = leaving || stuck() ? 0 : offer.maxSequences;
+    this.#bus.send(DRAFT_OFFERS, { draftOffer: { ...offer, sequences: this.sessions, maxSequences } });
   }
 
   #beat(): void {
