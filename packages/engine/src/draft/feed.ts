@@ -84,19 +84,26 @@ export class Feed {
     this.#session?.close();
   }
 
-  /** Judges the guesses that the sequence has passed. The first wrong one takes the rest with it. */
-  settle(): void {
+  /**
+   * Judges the guesses that the sequence has passed. The first wrong one takes the rest with it. Returns whether there
+   * were some, and all were right.
+   */
+  settle(): boolean {
     const { tokens, length } = this.sequence;
     let passed = 0;
     for (; passed < this.#tokens.length && this.draftedLength < length; passed++) {
       const right = this.#tokens[passed] === tokens[this.draftedLength++];
       if (this.draftedLength > this.#judgedLength) this.acceptance.record(this.#confidences[passed] as number, right);
       this.#judgedLength = Math.max(this.#judgedLength, this.draftedLength);
-      if (!right) this.#tokens.length = this.#confidences.length = 0;
+      if (!right) {
+        [this.#tokens, this.#confidences] = [[], []];
+        return false;
+      }
     }
-    if (passed === 0) return;
+    if (passed === 0) return false;
     this.#tokens.splice(0, passed);
     this.#confidences.splice(0, passed);
+    return true;
   }
 
   /** Leaves out the first `skipped` guesses, whose tokens are being sampled, and counts their risk in the rest. */
@@ -116,7 +123,7 @@ export class Feed {
     if (!Number.isInteger(start) || start < this.sequence.promptTokens || start > this.sequence.length) return;
     this.settle();
     this.draftedLength = start;
-    this.#tokens.length = this.#confidences.length = 0;
+    [this.#tokens, this.#confidences] = [[], []];
     for (let index = 0; index < Math.min(tokens.length, MAX_AHEAD_TOKENS); index++) {
       const token = tokens[index] as number;
       if (token >>> 0 !== token || token >= this.#source.vocabularySize) break;

@@ -53,10 +53,14 @@ export interface DraftLengths {
 
 /** Takes the likeliest drafts of all the offers, as many as gain the most over their price. */
 export function chooseLengths(offers: readonly Offer[], prices: Prices): DraftLengths {
-  const drafts = offers
-    .flatMap(({ chances }, offer) => chances.map((chance, index) => ({ chance, offer, first: index === 0 })))
-    .sort((left, right) => right.chance - left.chance)
-    .slice(0, prices.roomRows);
+  const drafts: { chance: number; offer: number; first: boolean }[] = [];
+  for (let offer = 0; offer < offers.length; offer++) {
+    const { chances } = offers[offer] as Offer;
+    for (let index = 0; index < chances.length; index++) {
+      drafts.push({ chance: chances[index] as number, offer, first: index === 0 });
+    }
+  }
+  drafts.sort((left, right) => right.chance - left.chance).splice(prices.roomRows);
   let best = { gain: LEAST_GAIN_SHARE * prices.decodes, rows: 0, stalls: false };
   let expectedTokens = 0;
   let drafting = 0;

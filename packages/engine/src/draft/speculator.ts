@@ -7,7 +7,7 @@ import type { Scheduler, StepDrafts } from "../scheduler/scheduler.ts";
 import type { Sequence } from "../scheduler/sequence.ts";
 import type { Step } from "../scheduler/step.ts";
 import { sum } from "../statistics.ts";
-import { type Drafter, type LocalDrafter, MAX_AHEAD_TOKENS } from "./drafter.ts";
+import type { Drafter, LocalDrafter } from "./drafter.ts";
 import type { Offer } from "./feed.ts";
 import { InstantSupply } from "./instant-supply.ts";
 import { LocalSupply } from "./local-supply.ts";
@@ -193,11 +193,12 @@ export class Speculator {
     for (const supply of this.#supplies) {
       const rivalChances = offers.map(({ chances }) => chances[0] ?? 0);
       if (supply.gather({ prices, sequences, rivalChances, drained: this.#inFlight.length === 0 })) return "held";
-      for (const [index, { sequence, plannedTokens, roomForDrafts }] of decodes.entries()) {
-        const tokensInFlight = plannedTokens + 1 - sequence.length;
-        const offer = supply
-          .feedOf(sequence)
-          .offer(tokensInFlight, Math.min(roomForDrafts, MAX_AHEAD_TOKENS), leastChance);
+      for (let index = 0; index < decodes.length; index++) {
+        const resident = decodes[index] as Resident;
+        const feed = supply.feedOf(resident.sequence);
+        if (feed.guessCount === 0) continue;
+        const tokensInFlight = resident.plannedTokens + 1 - resident.sequence.length;
+        const offer = feed.offer(tokensInFlight, resident.roomForDrafts, leastChance);
         if (sum(offer.chances) > sum((offers[index] as Offer).chances)) offers[index] = offer;
       }
     }
