@@ -91,9 +91,10 @@ async function timeRouting(client: ClusterClient, from: number, count: number): 
 async function measure(): Promise<void> {
   const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
   const empty = await redisUsage(redis.url);
-  const args = [...process.execArgv, ...process.argv.slice(1)];
+  // Real workers have machines of their own, so these give way to the gateway and the servers.
+  const args = ["-n", "19", process.execPath, ...process.execArgv, ...process.argv.slice(1)];
   const env = { ...process.env, WORKER_NATS_URL: nats.url, WORKER_REDIS_URL: redis.url };
-  const workers = new Child({ command: process.execPath, args, env, onLine: (line) => console.error(line) });
+  const workers = new Child({ command: "nice", args, env, onLine: (line) => console.error(line) });
   const client = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, logger });
   const ownBlocks = (CONVERSATIONS * HISTORY_TOKENS) / BLOCK_TOKENS;
   while (
