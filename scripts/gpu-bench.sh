@@ -2,7 +2,7 @@
 # The GPU figures of docs/gpu.md, on random weights with drafts off. Serving is measured through a gRPC client, a
 # gateway, NATS and a worker. It needs `slipstream` and `nats-server` on the PATH, as scripts/gpu-run.sh provides.
 #
-#   scripts/gpu-bench.sh [solo|streams|offline|goodput|kernels|start|torch]...      all of them by default
+#   scripts/gpu-bench.sh [solo|streams|offline|prefill|chat|long|kernels|start|torch]...      all of them by default
 set -euo pipefail
 cd "$(dirname "$0")/.."
 node scripts/gpu-shapes.mjs >/dev/null
@@ -20,7 +20,7 @@ serve() {
   broker=$!
   slipstream gateway --port 18000 --grpc-port 15051 >/dev/null &
   gateway=$!
-  slipstream worker "$@"  --name model --port 18001 >/dev/null &
+  slipstream worker "$@" --name model --port 18001 >/dev/null &
   worker=$!
   for _ in {1..600}; do
     curl -fs -o /dev/null 127.0.0.1:18000/v1/completions --json '{"prompt": [1], "max_tokens": 1, "model": "model"}' && return
@@ -56,18 +56,26 @@ streams() {
 
 offline() {
   serve $LARGE --quantize fp8 --kv-cache-dtype fp8 --target-step-ms 1000
-  load --prompt-tokens 128 --output-tokens 128 --concurrency 4096 --requests "${SHORT_REQUESTS:-6144}"
-  load --prompt-tokens 1000 --output-tokens 1000 --concurrency 2048 --requests "${LONG_REQUESTS:-1024}"
+  load --prompt-tokens 128 --output-tokens 128 --concurrency 4096 --requests 4096
+  load --prompt-tokens 1000 --output-tokens 1000 --concurrency 1024 --requests 1024
+  finish
+}
+
+prefill() {
+  serve $LARGE
+  load --prompt-tokens 4096 --output-tokens 1 --concurrency 2 --requests 40
   finish
 }
 
 goodput() {
   local target=(--find-rate --duration 10 --max-first-token-ms 500 --max-gap-ms 25)
   serve $LARGE
-  load --workload chat --rate "${CHAT_RATE:-64}" "${target[@]}"
-  load --workload long --rate "${LONG_RATE:-3}" "${target[@]}"
+  load --workload "$1" --rate "$2" "${target[@]}"
   finish
 }
+
+chat() { goodput chat 64; }
+long() { goodput long 6; }
 
 # The second model has the 8B's attention and next to nothing else, so that attention runs alone as PyTorch's does.
 kernels() {
@@ -88,8 +96,9 @@ start() {
 }
 
 torch() {
-  python3 scripts/torch-baseline.py $LARGE
-  python3 scripts/torch-baseline.py $SMALL --sections decode
+  slipstream profile $LARGE --batch-sizes 1,8,32,128,512 --context-tokens 64 --prefill-tokens 4096
+  python3 scripts/torch-baseline.py $LARGE --tune
+  python3 scripts/torch-baseline.py $SMALL --tune --sections decode
 }
 
-for section in ${@:-solo streams offline goodput kernels start torch}; do "$section"; done
+for section in ${@:-solo streams offline prefill chat long kernels start torch}; do "$section"; done
