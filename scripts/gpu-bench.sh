@@ -57,7 +57,7 @@ streams() {
 offline() {
   serve $LARGE --quantize fp8 --kv-cache-dtype fp8 --target-step-ms 1000
   load --prompt-tokens 128 --output-tokens 128 --concurrency 4096 --requests 4096
-  load --prompt-tokens 1000 --output-tokens 1000 --concurrency 1024 --requests 1024
+  load --prompt-tokens 1000 --output-tokens 1000 --concurrency 512 --requests 512
   finish
 }
 
