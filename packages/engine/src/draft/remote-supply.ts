@@ -7,6 +7,8 @@ import { nextDraftGain, type Round, Supply } from "./supply.ts";
 export const MAX_WAIT_MS = 100;
 /** A draft is given up on once it has taken this many times as long as usual. */
 const PATIENCE = 3;
+/** Or once it has sent nothing of use for this many steps, whether it was waited for or not. */
+const MAX_UNANSWERED_STEPS = 3;
 const PACE_SMOOTHING = 0.25;
 /** A drafter is asked to run ahead until its chance of still being right falls to this. */
 const LEAST_AHEAD_CHANCE = 0.05;
@@ -17,6 +19,7 @@ class RemoteFeed extends Feed {
   /** How long its next token usually takes. Undefined until it has spoken, and again from when it is late. */
   tokenMs: number | undefined;
   #lastTokenMs = 0;
+  #unansweredSteps = 0;
   /** When it was last asked or heard from. */
   #sinceMs = 0;
   readonly #onDraft: () => void;
@@ -34,6 +37,7 @@ class RemoteFeed extends Feed {
 
   override follow(aheadTokens: number): void {
     this.#sinceMs = performance.now();
+    if (++this.#unansweredSteps > MAX_UNANSWERED_STEPS) this.tokenMs = undefined;
     super.follow(aheadTokens);
   }
 
@@ -53,6 +57,7 @@ class RemoteFeed extends Feed {
       this.#lastTokenMs += PACE_SMOOTHING * (Math.min(nowMs - this.#sinceMs, MAX_WAIT_MS) - this.#lastTokenMs);
     this.tokenMs = this.#lastTokenMs;
     this.#sinceMs = nowMs;
+    this.#unansweredSteps = 0;
     this.#onDraft();
   }
 }

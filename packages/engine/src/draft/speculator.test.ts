@@ -153,8 +153,8 @@ test("where a stall is dear, the others are planned ahead past a sequence that v
   expect(others.filter(({ tokens }) => tokens[0] !== LAST_SAMPLED).length).toBeLessThan(0.05 * others.length);
 });
 
-test("a remote drafter that falls silent is waited for once", async () => {
-  const { engine, serve } = deviceWith({});
+test("a remote drafter that falls silent is waited for once, and steps are then planned ahead again", async () => {
+  const { engine, runner, serve } = deviceWith({});
   let answers = 5;
   engine.useDrafter(
     drafterOf(
@@ -164,6 +164,7 @@ test("a remote drafter that falls silent is waited for once", async () => {
   const timers = vi.spyOn(globalThis, "setTimeout");
   onTestFinished(() => timers.mockRestore());
   expect((await serve(requestsOf(1, 300))).acceptedDrafts).toBeGreaterThan(0);
+  expect(runner.steps.slice(-100).map(([span]) => span.tokens)).toEqual(Array(100).fill([LAST_SAMPLED]));
   // One wait for each answer and for the draft after it, and none for the rest of the 300 tokens.
   expect(timers.mock.calls.length).toBeLessThanOrEqual(12);
   for (const [, waitMs] of timers.mock.calls) expect(waitMs).toBeLessThanOrEqual(MAX_WAIT_MS);
