@@ -8,6 +8,8 @@ import { nextDraftGain, type Round, Supply } from "./supply.ts";
 
 /** A drafter that does not pay gets this share of the device, to show that it has begun to. */
 const PROBE_SHARE = 0.004;
+/** It can save that time up for a long prompt, to this many full rounds. */
+const MAX_PROBE_ROUNDS = 100;
 /** A turn takes in this many tokens of a sequence at no extra cost. */
 const FREE_LAG_TOKENS = 4;
 /** An output is expected to go on for as long again, and for at least this many tokens, within its limit. */
@@ -65,7 +67,10 @@ export class LocalSupply extends Supply<LocalFeed> {
   }
 
   earn(busyMs: number): void {
-    this.#probeCreditMs = Math.min(this.#probeCreditMs + PROBE_SHARE * busyMs, 100 * this.#host.maxRoundMs);
+    this.#probeCreditMs = Math.min(
+      this.#probeCreditMs + PROBE_SHARE * busyMs,
+      MAX_PROBE_ROUNDS * this.#host.maxRoundMs,
+    );
   }
 
   stuck(): string | undefined {

@@ -23,6 +23,8 @@ const MAX_STEPS_WITHOUT_PLAIN = 256;
 const RATE_SMOOTHING = 1 / 16;
 const FIRST_STALL_MS = 0.1;
 const STALL_SMOOTHING = 1 / 8;
+/** A stall this many times the usual was an interruption, and counts as only so long. */
+const STALL_OUTLIER_RATIO = 4;
 const NO_DRAFTS: StepDrafts = new Map();
 const NO_OFFER: Offer = { tokens: [], chances: [] };
 
@@ -71,6 +73,7 @@ export class Speculator {
   #takenMs = 0;
   #stallMs = FIRST_STALL_MS;
   #held = false;
+  /** While true, new sequences are not announced to a remote drafter. */
   #backedOff = false;
   #accepted = 0;
 
@@ -117,7 +120,8 @@ export class Speculator {
     const accepted = this.#scheduler.drafts.accepted - this.#accepted;
     this.#accepted += accepted;
     this.#local?.earn(busyMs);
-    if (stalled) this.#stallMs += STALL_SMOOTHING * (Math.min(idleMs, 4 * this.#stallMs + 0.01) - this.#stallMs);
+    const longestStallMs = STALL_OUTLIER_RATIO * Math.max(this.#stallMs, FIRST_STALL_MS);
+    if (stalled) this.#stallMs += STALL_SMOOTHING * (Math.min(idleMs, longestStallMs) - this.#stallMs);
     let decodesOnly = work.tokens === work.outputs;
     for (const { resident, scores } of spans) {
       if (resident.released && resident.sequence.done) this.forget(resident.sequence);
@@ -155,6 +159,7 @@ export class Speculator {
     if (this.#local?.busy || this.#inFlight.some((step) => step.stalls)) return "held";
     const plain = { drafts: NO_DRAFTS, stalls: false };
     const { residents, waiting, crowded } = this.#scheduler;
+    // Drafts leave one output free, or they could keep a waiting request out for good.
     const room = Math.min(this.#host.maxStepTokens, this.#host.maxStepOutputs) - Math.min(waiting.length, 1);
     const decodes: Resident[] = [];
     let prompts = waiting.length > 0 && !crowded;
