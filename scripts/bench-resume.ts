@@ -4,7 +4,6 @@
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { NATS, startServer } from "@slipstream/cluster/local";
-import { percentile } from "./percentile.ts";
 import { FREE_PORTS, startRole } from "./role.ts";
 import { Seeded } from "./seeded.ts";
 import { timeCompletion } from "./timed-completion.ts";
@@ -23,11 +22,7 @@ const gateway = await startRole(["gateway", ...FREE_PORTS, "--routing", "round-r
 const startWorker = () => startRole(["worker", "--port", "0", "--draft", "off", ...process.argv.slice(2)], { env });
 const survivor = await startWorker();
 await sleep(SETTLE_MS);
-const coldMs = [];
-for (let round = 0; round < ROUNDS; round++) {
-  coldMs.push((await timeCompletion(gateway.url, words(PROMPT_TOKENS + OUTPUT_TOKENS / 2), 1)).arrivalsMs[0] as number);
-}
-console.log(`computing such a prompt and half of its output takes ${Math.round(percentile(coldMs, 0.5))} ms`);
+for (let round = 0; round < ROUNDS; round++) await timeCompletion(gateway.url, words(PROMPT_TOKENS), 1);
 
 for (const signal of ["SIGKILL", "SIGSTOP", "SIGTERM"] as const) {
   const pausesMs = [];

@@ -163,6 +163,15 @@ describe("choosing a worker", () => {
 });
 
 describe("connecting", () => {
+  test("a sender learns at once that nobody listens on a subject", async () => {
+    const bus = new Bus({ natsUrl: nats.url, logger: silent });
+    onTestFinished(() => bus.close());
+    const undelivered = vi.fn();
+    await bus.open({ subjects: { heard() {} }, connected() {}, undelivered });
+    for (const subject of ["heard", "not.heard"]) bus.send(subject, {});
+    await expect.poll(() => undelivered.mock.calls).toEqual([["not.heard"]]);
+  });
+
   test("gateway and worker may start before NATS", async () => {
     const settings = await freshSettings();
     const client = await addClient(NATS.url(settings), 0);

@@ -1,6 +1,6 @@
 import { execSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { NATS, startServer } from "@slipstream/cluster/local";
+import { freshSettings, NATS, REDIS, startServer } from "@slipstream/cluster/local";
 import OpenAI from "openai";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { CHAT_MODEL, FREE_PORTS, liveProcesses, run, type Server, start } from "./support/slipstream-process.ts";
@@ -147,4 +147,17 @@ test("a gateway needs no addon, learns its model from a worker, and answers 503 
   await expect.poll(modelCount).toBe(0);
   await expect(story(gateway, 3)).rejects.toMatchObject({ status: 503 });
   expect((await gateway.stop()).code).toBe(0);
+});
+
+test("with neither broker up, every role is live and a gateway is ready", async () => {
+  const [nats, redis] = [await freshSettings(), await freshSettings()];
+  const env = { SLIPSTREAM_NATS: NATS.url(nats), SLIPSTREAM_REDIS: REDIS.url(redis) };
+  const gateway = await start(["gateway", ...FREE_PORTS], { env });
+  const worker = await start(["worker", CHAT_MODEL, "--port", "0", ...SMALL_CACHE], { env });
+  const probes = [gateway, worker].flatMap(({ httpUrl }) => [`${httpUrl}/healthz`, `${httpUrl}/readyz`]);
+  expect(await Promise.all(probes.map(async (url) => (await fetch(url)).status))).toEqual([200, 200, 200, 503]);
+  for (const { code, stdout, stderr } of [await gateway.stop(), await worker.stop()]) {
+    expect(code).toBe(0);
+    expect(stdout + stderr).not.toMatch(new RegExp(`${nats.password}|${redis.password}`));
+  }
 });
