@@ -74,6 +74,8 @@ async function transcribe(url: string, body: Body): Promise<unknown> {
       if (piece.finish_reason) choice.finishes.push(piece.finish_reason);
     }
   }
+  // On a connection that is not to be reused, Node's fetch takes a cut for the end of the body.
+  if (counts === undefined) throw new Error("the stream was cut off before its usage");
   return { choices, fingerprints, counts };
 }
 
