@@ -54,11 +54,14 @@ streams() {
   done
 }
 
+# Each case has a new worker, since admission leaves room for the output lengths that it has seen.
 offline() {
-  serve $LARGE --quantize fp8 --kv-cache-dtype fp8 --target-step-ms 1000
-  load --prompt-tokens 128 --output-tokens 128 --concurrency 4096 --requests 4096
-  load --prompt-tokens 1000 --output-tokens 1000 --concurrency 512 --requests 512
-  finish
+  for case in "128 4096" "1000 512"; do
+    read -r tokens requests <<<"$case"
+    serve $LARGE --quantize fp8 --kv-cache-dtype fp8 --target-step-ms 1000
+    load --prompt-tokens "$tokens" --output-tokens "$tokens" --concurrency "$requests" --requests "$requests"
+    finish
+  done
 }
 
 prefill() {

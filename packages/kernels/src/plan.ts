@@ -23,7 +23,10 @@ export interface Admission {
   readonly topLogprobs?: number;
 }
 
-/** One step. A slot has at most one span in it. The arrays are copied by `submit`, and may then be reused. */
+/**
+ * One step. A slot has at most one span in it, and no span reads a block that another writes. The arrays are copied by
+ * `submit`, and may then be reused.
+ */
 export interface Plan {
   readonly admissions: readonly Admission[];
   /** `SPAN_FIELDS` numbers a span. Its last `outputCount` tokens each give an output. */

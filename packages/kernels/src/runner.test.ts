@@ -65,17 +65,29 @@ describe.each(backendsUnderTest())("a runner on $name", (backend) => {
       expect(outcomes.map((outcome) => outcome.reason?.code)).toEqual(Array(7).fill("cancelled"));
     }));
 
-  it.each([0, 1])("yields no token from NaN weights at temperature %d, and fails for good", async (temperature) => {
-    const broken = structuredClone(program);
-    const [weight] = broken.vectors[broken.operations.at(-1).norm.weight].parts;
-    weight.source = { kind: "values", values: new Float32Array(weight.columns).fill(NaN) };
-    await Driver.using(backend, broken, {}, async (driver) => {
-      const sequence = driver.admit({ sampling: { ...PLAIN_ADMISSION.sampling, temperature, topP: 0.9 } });
-      const steps = [[1, 2], [LAST_SAMPLED]].map((tokens) => driver.span(sequence, tokens, [SAMPLE]));
-      await Promise.all(steps.map((step) => expect(step).rejects.toThrow("not finite")));
-      await expect(driver.runner.submit(newPlan())).rejects.toMatchObject({ code: "internal" });
-    });
-  });
+  const finalNorm = (operations) => operations.at(-1).norm.weight;
+  const keyNorm = (operations) => operations.find((operation) => operation.keyNorm).keyNorm.weight;
+
+  it.each([
+    { name: "when greedy", vectorOf: finalNorm, temperature: 0 },
+    { name: "when sampling", vectorOf: finalNorm, temperature: 1 },
+    { name: "beside a banned token", vectorOf: finalNorm, temperature: 0, banned: [3] },
+    { name: "through an fp8 cache", vectorOf: keyNorm, temperature: 0, kvType: backend.hasFp8 ? "fp8" : "auto" },
+  ])(
+    "yields no token from NaN weights $name, and fails for good",
+    async ({ vectorOf, temperature, banned = [], kvType = "auto" }) => {
+      const broken = syntheticProgram({ ...TINY, headNorms: true });
+      const [weight] = broken.vectors[vectorOf(broken.operations)].parts;
+      weight.source = { kind: "values", values: new Float32Array(weight.columns).fill(NaN) };
+      await Driver.using(backend, broken, { kvType }, async (driver) => {
+        const sampling = { ...PLAIN_ADMISSION.sampling, temperature, topP: 0.9 };
+        const sequence = driver.admit({ sampling, bannedTokens: Int32Array.from(banned), bannedUntil: 9 });
+        const steps = [[1, 2], [LAST_SAMPLED]].map((tokens) => driver.span(sequence, tokens, [SAMPLE]));
+        await Promise.all(steps.map((step) => expect(step).rejects.toThrow("not finite")));
+        await expect(driver.runner.submit(newPlan())).rejects.toMatchObject({ code: "internal" });
+      });
+    },
+  );
 });
 
 describe("choosing a device", () => {

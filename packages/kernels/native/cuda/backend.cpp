@@ -31,8 +31,9 @@ Card usableCard(const Options& options) {
           "; delete build/native/cuda and build again");
   const bool weightsFp8 = options.quantization == Quantization::fp8;
   require(card->hasFp8() || !(weightsFp8 || options.kvType == KvType::fp8),
-          weightsFp8 ? "--quantize" : "--kv-cache-dtype", " fp8 needs sm_89 or later, and ", card->name, " runs ",
-          targetOf(*card));
+          weightsFp8 ? "--quantize" : "--kv-cache-dtype", " fp8 needs sm_89 or later, and ", card->name,
+          " runs code for ", targetOf(*card),
+          card->architecture > card->builtFor ? "; delete build/native/cuda and build again on this machine" : "");
   return *card;
 }
 
@@ -86,6 +87,7 @@ class CudaBackend final : public Backend {
     cache_.allocate(heap_, blocksPerPool);
     const int most = std::min({kMaxGraphRows, options_.maxStepTokens, options_.maxStepOutputs});
     for (int rows = paddedRows(1); rows <= paddedRows(most); rows = paddedRows(rows + 1)) {
+      // A few short sequences may take the small grid for attention, and any step the full one.
       for (int tasks : {rows / 8, INT_MAX}) {
         const StepShape shape{rows, rows, narrowTeamsFor(card_, options_.kvType == KvType::fp8, tasks), 0};
         if (!graphs_.contains(shape)) graphs_[shape] = stream_.capture([this, shape] { enqueue(shape, {}); });

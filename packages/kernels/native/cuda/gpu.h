@@ -10,6 +10,9 @@
 
 namespace slipstream::cuda {
 
+// Of shared memory, for each block on a multiprocessor after the first.
+constexpr int kSystemBytes = 1024;
+
 struct Card {
   std::string name;
   int architecture;  // 90 for sm_90

@@ -13,13 +13,13 @@ namespace slipstream::cuda {
 struct StepShape {
   int rows;  // padded, as is `outputs`
   int outputs;
-  int narrowTeams;  // for attention items of each kind
+  int narrowTeams;  // the most that any kind of attention needs
   int wideTeams;
 
   auto operator<=>(const StepShape&) const = default;
 };
 
-// Up to here, steps are padded to a few sizes. Beyond it a step is long enough to hide its launches without a graph.
+// Beyond this, a step is long enough to hide its launches without a graph.
 constexpr int kMaxGraphRows = 256;
 
 int paddedRows(int rows);

@@ -115,7 +115,6 @@ __global__ void __launch_bounds__(S::threads(SLIPSTREAM_HOPPER) * (S::kLone ? kL
 
 template <class S>
 void launchShape(Stream& stream, const Card& card, const AttentionArguments& arguments, int teams) {
-  constexpr int kSystemBytes = 1024;  // of shared memory, for each block after the first
   const int perMultiprocessor = residentTeams(card, S::kWide, S::kFp8) / card.multiprocessors;
   const int perBlock = S::kLone ? perMultiprocessor : 1;
   const int budget = (card.sharedBytes - (perMultiprocessor - perBlock) * kSystemBytes) / perMultiprocessor;

@@ -58,7 +58,7 @@ struct AttentionArguments {
   int windowTokens;
   float scale;
   const uint8_t* zeros;  // as many as a block's head has bytes
-  float* narrowTotals;   // [team][query][element]
+  float* narrowTotals;   // [team][pair][thread][four]
   float* partRecords;    // [record][KV head]
   int* tickets;          // [record][KV head], zero between kernels
 };

@@ -24,7 +24,9 @@ __global__ void rotationsKernel(const RotationArguments a) {
 SLIPSTREAM_DEVICE void storeFp8(const HeadPlace& place, int cacheToken, const Octet& octet) {
   const CacheLayout& layout = place.store.layout;
   const float greatest = reduceLanes(octet.greatestMagnitude(), layout.headWidth / 8, Greater{});
-  const float scale = fminf(fp8HeadScale(greatest), kMaxScale);
+  // Codes cannot hold NaN or infinity once unpacked, so the scale carries it on to the logits.
+  const float notFinite = 0 * reduceLanes(octet.sumOfSquares(), layout.headWidth / 8, Add{});
+  const float scale = fminf(fp8HeadScale(greatest), kMaxScale) + notFinite;
   const uint2 own = octet.times(1 / scale).toFp8();
   const bool second = threadIdx.x % 2;
   const uint32_t given = shuffleXor(second ? own.x : own.y, 1), even = second ? given : own.x,

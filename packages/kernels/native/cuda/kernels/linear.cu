@@ -119,7 +119,7 @@ Choice consider(const Card& card, const Product& product) {
   // Integer weights need less of a ring, and leave room for the next kernel to start in. A block that should have a
   // multiprocessor to itself takes just over half, and one that shares takes what that leaves.
   const int half = card.sharedBytes / 2;
-  const int sharedBytes = !unpacks || !card.hopper() ? card.sharedBytes / resident
+  const int sharedBytes = !unpacks || !card.hopper() ? (card.sharedBytes - (resident - 1) * kSystemBytes) / resident
                           : resident == 1            ? half + T::kStageBytes
                                                      : half - T::kStageBytes / 2;
   const int stages = std::min<int>(kMaxStages, (sharedBytes - int(sizeof(typename T::Scratch))) / T::kStageBytes);

@@ -112,7 +112,7 @@ class PanelFinisher {
     typename Output::Fetched passes[kPasses];
   };
 
-  // Buffers hold whole bands, so this may read past the last row.
+  // This may read a slab past the last row: buffers hold whole bands, and more of the step's inputs follow the rows'.
   template <class Output>
   SLIPSTREAM_DEVICE Fetched<Output> fetchSlab(const Output& output, int slab) const {
     Fetched<Output> fetched = {};

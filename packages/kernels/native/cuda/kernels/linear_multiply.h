@@ -50,7 +50,7 @@ struct ChunkCodes {
   }
 };
 
-// Each multiplyStage() calls `earlierDone` once, as soon as no instruction of an earlier stage is still running.
+// Where multiplyStage() leaves instructions running, it calls `earlierDone` once those of the stage before have ended.
 
 template <class T, class Done>
   requires(T::kFormat == Format::bf16)

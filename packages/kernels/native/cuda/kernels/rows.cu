@@ -53,7 +53,7 @@ __global__ void normKernel(const NormArguments a) {
   float squares = 0;
   for (int column = first; column < width; column += step) squares += centred(column).sumOfSquares();
   const float scale = rsqrtf(reduceBlock(squares, Add{}) / width + a.epsilon);
-  for (int column = first; column < width; column += step) {
+  for (int column = first; column < a.residual.stride; column += step) {
     const Octet normed = centred(column).times(scale).times(Octet::load(a.weights + column));
     (a.bias ? normed.plus(Octet::load(a.bias + column)) : normed).storeBf16(a.output.at(row, column * 2));
   }

@@ -67,6 +67,7 @@ SLIPSTREAM_DEVICE T reduceSlices(const LogitRow& row, T value, ValueOf valueOf, 
 SLIPSTREAM_DEVICE int sample(const LogitRow& row) {
   using Summary = const SliceSummary&;
   const float greatest = reduceSlices(row, -INFINITY, [](Summary slice) { return slice.greatest; }, Greater{});
+  if (!(fabsf(greatest) < INFINITY)) return kNoToken;
   const auto winnerOf = [&](Summary slice) {
     return Candidate{slice.winner.value + row.score(slice.greatest, greatest), slice.winner.token};
   };

@@ -22,7 +22,7 @@ class Filters {
     const Sampling& sampling = row_.request.sampling;
     const uint32_t minPRank = rankOf(logf(sampling.minP));
     const bool cutsTopK = sampling.topK > 0 && sampling.topK < row_.vocabulary();
-    // Only top-p needs the total that top-k leaves, so the usual draw, of the best token, needs no pass at all.
+    // The best score survives every filter, so the usual draw needs no pass at all.
     if (rankOfToken(draw.token) == 0) return draw.token;
     if (cutsTopK) draw = drawUpTo(rankAt(sampling.topK));
     const float keptMass = sampling.topP * draw.mass;

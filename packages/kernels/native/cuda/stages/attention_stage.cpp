@@ -5,7 +5,7 @@ namespace {
 
 using Use = Builder::Use;
 
-constexpr int kMaxHeadSize = 128;
+constexpr int kMaxHeadWidth = 128;
 
 // The first layer with these frequencies adds the work to the embedding's stage.
 const float* rotationsFor(Builder& builder, const Attend& attend) {
@@ -63,8 +63,8 @@ HeadStore Heads::storeFor(const StepView& view) const {
 }
 
 Heads prepareHeads(Builder& builder, const Attend& attend) {
-  require(attend.headSize <= kMaxHeadSize && attend.headSize % 2 == 0,
-          "on CUDA, the head size must be even and at most ", kMaxHeadSize, ", not ", attend.headSize);
+  require(attend.headSize <= kMaxHeadWidth && attend.headSize % 2 == 0,
+          "on CUDA, the head size must be even and at most ", kMaxHeadWidth, ", not ", attend.headSize);
   const CacheLayout layout{headWidthOf(attend), builder.options.kvType == KvType::fp8};
   uint8_t* queries =
       builder.scratch<uint8_t>(Use::queries, size_t(builder.rowCapacity) * attend.heads * layout.headWidth * 2);

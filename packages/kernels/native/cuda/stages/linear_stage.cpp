@@ -72,6 +72,7 @@ void prepareInput(Builder& builder, const Linear& linear, LinearStage& stage) {
   }
   const int chunks = stage.product.input.chunks;
   if (builder.result.stages.size() == builder.result.tail && linear.accumulate) {
+    builder.buffers.clear();  // no other buffer is gathered, so none may be read after this
     const size_t rows = roundUp(builder.options.maxStepOutputs, kBandRows);
     stage.gather = {.gatheredResidual = builder.resources.heap.zeros<float>(rows * builder.stride),
                     .gatheredOperand = builder.operand(Use::gathered, chunks)};
