@@ -2,7 +2,7 @@ import type { RowCosts } from "../cost/row-costs.ts";
 import type { Offer } from "./feed.ts";
 
 /** Drafts must promise this share more tokens than the step's decodes, so that noise in the costs cannot justify them. */
-const LEAST_GAIN_SHARE = 0.01;
+const LEAST_GAIN_SHARE = 0.04;
 
 /**
  * What time is worth in the step being planned. Every price is in tokens: those that the engine would make in the same
