@@ -1,10 +1,13 @@
-import { loadRunner } from "@slipstream/kernels";
 import { type ModelFolder, resolveModel } from "@slipstream/model";
 import { beforeAll, describe, expect, it } from "vitest";
 import { buildModel } from "../packages/engine/src/architectures/index.ts";
-import { CPU_TOLERANCE, expectTextAsInTransformers, logprobErrors, readReference } from "./support/reference.ts";
-
-const cpu = { load: (program, options) => loadRunner(program, { ...options, device: "cpu" }) };
+import {
+  expectTextAsInTransformers,
+  logprobErrors,
+  modelBackends,
+  readReference,
+  tolerance,
+} from "./support/reference.ts";
 
 describe.each([
   ["HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-135m"],
@@ -16,11 +19,16 @@ describe.each([
     folder = await resolveModel(id, { weights: true });
   });
 
-  it("gives the log-probabilities of float32 transformers over 300 positions", async () => {
-    const { program, vocabularySize } = await buildModel(folder);
-    expect(vocabularySize).toBe(reference.vocabularySize);
-    expect((await logprobErrors(cpu, program, reference)).max).toBeLessThan(CPU_TOLERANCE);
-  });
+  it.each(modelBackends())(
+    "gives the log-probabilities of float32 transformers over 300 positions on %s",
+    async (_name, backend) => {
+      const { program, vocabularySize } = await buildModel(folder);
+      expect(vocabularySize).toBe(reference.vocabularySize);
+      const errors = await logprobErrors(backend, program, reference);
+      expect(errors.max).toBeLessThan(tolerance(backend, reference).max);
+      expect(errors.mean).toBeLessThan(tolerance(backend, reference).mean);
+    },
+  );
 
   it("encodes and decodes as transformers does", () => expectTextAsInTransformers(folder, reference));
 });

@@ -1,27 +1,8 @@
-import { loadRunner } from "@slipstream/kernels";
-import { backendsUnderTest } from "@slipstream/kernels/testing";
 import { readConfig } from "@slipstream/model";
 import { describe, expect, it } from "vitest";
 import { buildModel } from "../packages/engine/src/architectures/index.ts";
 import { ropeFrequencies } from "../packages/engine/src/architectures/rope.ts";
-import { CPU_TOLERANCE, FAMILIES, logprobErrors, readReference, tinyModel } from "./support/reference.ts";
-
-// Emulated back ends take minutes over 300 positions, so they run only when asked for by name.
-const backends = backendsUnderTest()
-  .filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS)
-  .map((backend) => {
-    const { name, device } = backend;
-    const choice = device === "cpu" ? { device, instructionSet: name } : { device };
-    const load = (program, options) => loadRunner(program, { ...options, ...choice });
-    return [name, name === "cuda_host" ? backend : { ...backend, load }];
-  });
-
-/** A GPU rounds to bf16 as transformers' own bf16 run does, but at other points: it may stray twice as far. */
-function tolerance({ device }, { bf16Error }) {
-  return device === "cpu"
-    ? { max: CPU_TOLERANCE, mean: CPU_TOLERANCE }
-    : { max: 2 * bf16Error.max, mean: 2 * bf16Error.mean };
-}
+import { FAMILIES, logprobErrors, modelBackends, readReference, tinyModel, tolerance } from "./support/reference.ts";
 
 function withRopeBase(factor) {
   return (program, config) => {
@@ -50,7 +31,7 @@ const FAULTS = [
   ...["llama", "qwen2", "gpt2"].map((family) => [family, "one bias dropped", withoutLastBias]),
 ];
 
-describe.each(backends)("tiny checkpoints on %s", (_, backend) => {
+describe.each(modelBackends())("tiny checkpoints on %s", (_, backend) => {
   it.each(FAMILIES)("%s gives the log-probabilities of float32 transformers over 300 positions", async (family) => {
     const reference = readReference(family);
     const { program, vocabularySize } = await buildModel(tinyModel(family));

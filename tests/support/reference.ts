@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { loadRunner } from "@slipstream/kernels";
+import { backendsUnderTest } from "@slipstream/kernels/testing";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
 import { expect } from "vitest";
 import { Driver } from "../../packages/kernels/src/testing/driver.ts";
@@ -33,4 +35,22 @@ export async function expectTextAsInTransformers(folder, { texts, chats }) {
     expect(codec.decode(tokens), text).toBe(decoded);
   }
   for (const { chat, tokens } of chats) expect([...(await codec.encodeChat(chat))]).toEqual(tokens);
+}
+
+// Emulated back ends take minutes over 300 positions, so they run only when asked for by name.
+export const modelBackends = () =>
+  backendsUnderTest()
+    .filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS)
+    .map((backend) => {
+      const { name, device } = backend;
+      const choice = device === "cpu" ? { device, instructionSet: name } : { device };
+      const load = (program, options) => loadRunner(program, { ...options, ...choice });
+      return [name, name === "cuda_host" ? backend : { ...backend, load }];
+    });
+
+/** A GPU rounds to bf16 as transformers' own bf16 run does, but at other points: it may stray twice as far. */
+export function tolerance({ device }, { bf16Error }) {
+  return device === "cpu"
+    ? { max: CPU_TOLERANCE, mean: CPU_TOLERANCE }
+    : { max: 2 * bf16Error.max, mean: 2 * bf16Error.mean };
 }
