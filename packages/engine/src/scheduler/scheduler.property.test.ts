@@ -130,6 +130,7 @@ function flawedDrafter(options, seed) {
 test.each(Object.keys(DRAFTERS))(
   "with %s, under any limits and traffic, each request gets its own answer and no block leaks",
   async (kind) => {
+    const drafting = kind !== "no drafts";
     const seen = { preemptions: 0, cachedTokens: 0, accepted: 0, rejected: 0 };
     const property = fc.asyncProperty(
       engines,
@@ -138,12 +139,17 @@ test.each(Object.keys(DRAFTERS))(
       async (limits, traffic, seed) => {
         const longest = Math.max(...traffic.map((client) => requestFor(client).prompt.length + client.maxTokens));
         const options = { ...limits, blocks: blocksFor(longest) + limits.spareBlocks };
+        if (drafting) options.expectedOutputTokens = 0;
         const { drafters, remote, audit } = DRAFTERS[kind](options, seed);
         const { engine, runner } = toyEngine({ ...options, drafters });
         // At the first a stall costs more than leaving the drafting sequences out of a step.
         runner.idleMs = seed % 2 === 0 ? 1 : 0.01;
         if (remote) engine.useDrafter(remote);
-        const hits = await Promise.all(traffic.map((client) => checkClient(engine, options.windows, client)));
+        // Drafts end requests sooner, so these must come closer together to crowd the cache.
+        const arrivals = traffic.map((client) =>
+          drafting ? { ...client, arrivalTurn: client.arrivalTurn >> 3 } : client,
+        );
+        const hits = await Promise.all(arrivals.map((client) => checkClient(engine, options.windows, client)));
         engine.audit();
         await audit?.();
         for (const spans of runner.steps) {
@@ -157,7 +163,7 @@ test.each(Object.keys(DRAFTERS))(
         seen.cachedTokens += hits.reduce((sum, tokens) => sum + tokens);
       },
     );
-    const drafting = kind !== "no drafts";
+
     const numRuns = Number(process.env.RUNS ?? (drafting ? 120 : 300));
     await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns });
     expect(seen.preemptions).toBeGreaterThan(numRuns / 10);
