@@ -10,6 +10,7 @@ const cpu = { load: (program, options) => loadRunner(program, { ...options, devi
 const WEIGHTS = "model.safetensors";
 const INDEX = "model.safetensors.index.json";
 const EMBEDDING = "model.embed_tokens.weight";
+const OPT_EMBEDDING = "model.decoder.embed_tokens.weight";
 const QUERY = "model.layers.0.self_attn.q_proj.weight";
 const LLAMA3 = { factor: 8, low_freq_factor: 1, high_freq_factor: 4, original_max_position_embeddings: 96 };
 
@@ -70,6 +71,13 @@ describe("another spelling of a checkpoint", () => {
     ["tied, with lm_head alone", "llama", renamed((name) => (name === EMBEDDING ? "lm_head.weight" : name))],
     ["no model prefix", "qwen2", renamed((name) => name.replace("model.", ""))],
     ["no transformer prefix", "gpt2", renamed((name) => name.replace("transformer.", ""))],
+    ["OPT's decoder with no model prefix", "opt", renamed((name) => name.replace("model.", ""))],
+    ["OPT with a copy in lm_head", "opt", withTensor("lm_head.weight", (all) => all[OPT_EMBEDDING])],
+    [
+      "OPT's keys left to defaults",
+      "opt",
+      config({ word_embed_proj_dim: undefined, enable_bias: undefined, tie_word_embeddings: undefined }),
+    ],
     ["a saved attention mask", "gpt2", withTensor("transformer.h.0.attn.bias", zeros("BOOL", [1, 1, 4, 4], 16))],
     ["saved frequencies", "llama", withTensor("model.layers.0.self_attn.rotary_emb.inv_freq", zeros("F32", [7], 28))],
     ["shards", "qwen3", inTwoShards],
@@ -115,6 +123,10 @@ describe("a checkpoint that cannot be served", () => {
     ["qwen2", config({ layer_types: ["full_attention"] }), /layer_types: has 1 entries for 3/],
     ["qwen3", config({ layer_types: ["full_attention", "linear_attention"] }), /layer_types.1/],
     ["gpt2", config({ add_cross_attention: true }), /add_cross_attention/],
+    ["opt", config({ do_layer_norm_before: false }), /do_layer_norm_before: OPT-350m.*another size/],
+    ["opt", config({ word_embed_proj_dim: 20 }), /word_embed_proj_dim: .*OPT-350m/],
+    ["opt", config({ _remove_final_layer_norm: true }), /_remove_final_layer_norm/],
+    ["opt", config({ layer_norm_elementwise_affine: false }), /layer_norm_elementwise_affine/],
     ["llama", config({ quantization_config: { quant_method: "awq" } }), /quantization_config.*--quantize/],
     ["llama", withTensor(QUERY, zeros("I8", [84, 84], 84 * 84)), /q_proj.weight is I8.*--quantize/],
     ["llama", withTensor(QUERY, zeros("F16", [84, 84], 2 * 84 * 84)), /k_proj.weight is BF16, but .* are F16/],

@@ -28,7 +28,7 @@ const FAULTS = [
   ...["llama", "mistral", "qwen2", "qwen3"].map((family) => [family, "a RoPE base twice too large", withRopeBase(2)]),
   ...["mistral", "qwen2"].map((family) => [family, "a window one too long", withWindow(1)]),
   ...["mistral", "qwen2"].map((family) => [family, "a window one too short", withWindow(-1)]),
-  ...["llama", "qwen2", "gpt2"].map((family) => [family, "one bias dropped", withoutLastBias]),
+  ...["llama", "qwen2", "gpt2", "opt"].map((family) => [family, "one bias dropped", withoutLastBias]),
 ];
 
 describe.each(modelBackends())("tiny checkpoints on %s", (_, backend) => {

@@ -1,11 +1,12 @@
 """Writes tests/fixtures: a tiny random checkpoint for each family, and what transformers makes of each test model.
 
 pip install torch transformers
-python scripts/reference/make.py
+python scripts/reference/make.py [NAME...]    # all of them, unless some are named
 """
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import text_cases
@@ -56,18 +57,20 @@ def write_json(name, members):
     (FIXTURES / "reference" / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main():
+def main(names):
     transformers.logging.disable_progress_bar()
     (FIXTURES / "reference").mkdir(parents=True, exist_ok=True)
-    for family in tiny_models.FAMILIES:
-        folder = FIXTURES / "models" / family
-        shutil.rmtree(folder, ignore_errors=True)
-        tiny_models.write(family, folder, PASSAGE)
-        write_reference(family, folder)
-    for name, hub_id in REAL_MODELS.items():
-        write_reference(name, hub_id)
-    write_json("jinja", text_cases.renderings())
+    for name in names or [*tiny_models.FAMILIES, *REAL_MODELS, "jinja"]:
+        if name == "jinja":
+            write_json(name, text_cases.renderings())
+        elif name in REAL_MODELS:
+            write_reference(name, REAL_MODELS[name])
+        else:
+            folder = FIXTURES / "models" / name
+            shutil.rmtree(folder, ignore_errors=True)
+            tiny_models.write(name, folder, PASSAGE)
+            write_reference(name, folder)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

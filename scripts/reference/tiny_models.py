@@ -78,6 +78,12 @@ FAMILIES = {
     "gpt2": Family(
         {"n_embd": 36, "n_inner": 77, "n_layer": 2, "n_head": 2, "n_positions": CONTEXT}, torch.float32, byte_level
     ),
+    "opt": Family(
+        dict(hidden_size=40, ffn_dim=131, num_hidden_layers=2, num_attention_heads=2, max_position_embeddings=CONTEXT),
+        torch.float16,
+        partial(byte_level, adds_bos=True),
+        padding_ids=7,
+    ),
 }
 
 

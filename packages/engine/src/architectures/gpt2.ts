@@ -31,7 +31,7 @@ export const gpt2: Architecture = (config, p, weights) => {
   const headScale = c.scale_attn_weights ? 1 / Math.sqrt(heads.headSize) : 1;
   const { embeddings, positions, layers, finalNorm } = readWeights(c, weights);
 
-  const x = p.embed(embeddings.input, positions);
+  const x = p.embed(embeddings.input, { positions });
   for (const [i, layer] of layers.entries()) {
     const scale = c.scale_attn_by_inverse_layer_idx ? headScale / (i + 1) : headScale;
     const qkv = p.linear(p.norm(x, layer.inputNorm), layer.qkv);

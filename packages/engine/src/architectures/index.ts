@@ -10,6 +10,7 @@ import {
 import { type Architecture, type Config, configError } from "./config.ts";
 import { gpt2 } from "./gpt2.ts";
 import { llama, mistral, qwen2, qwen3 } from "./llama.ts";
+import { opt } from "./opt.ts";
 import { ProgramBuilder } from "./program-builder.ts";
 import { RandomWeights } from "./random-weights.ts";
 import { StoredWeights } from "./stored-weights.ts";
@@ -26,7 +27,7 @@ export interface BuiltModel {
 }
 
 /** By `model_type`. */
-const ARCHITECTURES = new Map<unknown, Architecture>(Object.entries({ llama, mistral, qwen2, qwen3, gpt2 }));
+const ARCHITECTURES = new Map<unknown, Architecture>(Object.entries({ llama, mistral, qwen2, qwen3, gpt2, opt }));
 
 /** Turns a model folder into a program. It reads headers and small samples, and leaves the weights to the runner. */
 export async function buildModel(

@@ -36,7 +36,7 @@ export class ProgramBuilder {
     this.#tokenizerSize = tokenizerSize;
   }
 
-  embed(tokens: Tensor, positions?: Tensor): Rows {
+  embed(tokens: Tensor, { positions }: { positions?: Tensor } = {}): Rows {
     const output = this.#buffer("residual", tokens.columns);
     this.#operations.push({
       kind: "embed",

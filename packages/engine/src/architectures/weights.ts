@@ -15,6 +15,14 @@ export interface Weights {
 
 export const OUTPUT_LAYER = "lm_head.weight";
 
+/** Consecutive rows of a tensor that is not transposed. Random rows are all alike, so any of them will do. */
+export function rowRange(tensor: Tensor, firstRow: number, rows: number): Tensor {
+  const { type, columns, source } = tensor;
+  if (source.kind !== "file") return { ...tensor, rows };
+  const offsetBytes = source.offsetBytes + firstRow * columns * (type === "f32" ? 4 : 2);
+  return { ...tensor, rows, source: { ...source, offsetBytes } };
+}
+
 export interface Projection {
   readonly weight: Tensor;
   readonly bias?: Tensor | undefined;
