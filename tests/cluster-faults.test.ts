@@ -4,7 +4,16 @@ import { freeRequest } from "@slipstream/worker/testing";
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { MAX_UNREAD_TOKENS } from "../packages/cluster/src/client/attempt.ts";
-import { addClient, addWorker, atToken, direct, interceptMessages, never, transcript } from "./support/free-cluster.ts";
+import {
+  addClient,
+  addWorker,
+  atToken,
+  direct,
+  interceptMessages,
+  never,
+  recorded,
+  transcript,
+} from "./support/free-cluster.ts";
 
 const ENDLESS = freeRequest(1_000_000);
 const SCORED = freeRequest(300, { topLogprobs: 2, scorePrompt: true });
@@ -110,11 +119,26 @@ describe("a stream goes on with the same tokens", () => {
     await expect.poll(() => engine.load().running).toBe(0);
     expect(await transcript(client, SCORED)).toEqual(await direct(SCORED));
     const backlog = (await stream.next()).value.tokens;
-    expect(backlog).toHaveLength(MAX_UNREAD_TOKENS);
+    expect(backlog.length).toBeGreaterThanOrEqual(MAX_UNREAD_TOKENS);
     tokens.push(...backlog, ...(await stream.next()).value.tokens);
     await stream.return?.();
     expect(tokens).toEqual((await direct(freeRequest(tokens.length))).tokens);
   });
+});
+
+test("a burst of tokens is no stall while the reader keeps up", async () => {
+  await addWorker(nats.url, { stepMs: 0 });
+  const client = recorded(await addClient(nats.url, 1));
+  const request = freeRequest(2 * MAX_UNREAD_TOKENS);
+  const heldBack = [];
+  interceptMessages(({ results }) => {
+    if (!results) return false;
+    heldBack.push(...results.results);
+    results.results = heldBack;
+    return !heldBack.at(-1).ending;
+  });
+  expect(await transcript(client, request)).toEqual(await direct(request));
+  expect(client.causes()).toEqual([]);
 });
 
 describe("a stream fails clearly", () => {

@@ -112,15 +112,20 @@ describe("a cluster of real processes", () => {
   });
 
   test("counts a resumption, and names both workers", async () => {
+    const countResumptions = async () =>
+      [...(await scrape(gateway)).matchAll(/^slipstream_resumptions_total\{.*\} (\d+)$/gm)].reduce(
+        (sum, [, count]) => sum + Number(count),
+        0,
+      );
+    const before = await countResumptions();
     const { traceId, reply } = ask(gateway, { prompt: SECRET, n: 32, max_tokens: 900, stream: true });
     const response = await reply;
     await workers[0].stop("SIGKILL");
     expect(await response.text()).toMatch(/\[DONE\]\n\n$/);
     await expect.poll(() => linesOf(gateway).find((line) => line.traceId === traceId)?.workers).toHaveLength(2);
     const { attempts } = linesOf(gateway).find((line) => line.traceId === traceId);
-    const resumptions = (await scrape(gateway)).matchAll(/^slipstream_resumptions_total\{.*\} (\d+)$/gm);
     expect(attempts).toBeGreaterThan(32);
-    expect([...resumptions].reduce((sum, [, count]) => sum + Number(count), 0)).toBe(attempts - 32);
+    expect((await countResumptions()) - before).toBe(attempts - 32);
   });
 
   test("keeps prompts, outputs and secrets out of logs, traces and metrics", async () => {

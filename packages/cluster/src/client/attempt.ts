@@ -7,7 +7,10 @@ import {
 } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { fromFailure, fromOpening, fromScores } from "../wire.ts";
 
-/** With this much unread, the attempt is given up. That frees its blocks, and the stream resumes once it is read. */
+/**
+ * An attempt is given up when this much lies unread from one beat to the next. That frees its blocks, and the stream
+ * resumes once it is read. The amount alone proves nothing: after a pause of the gateway, any amount arrives at once.
+ */
 export const MAX_UNREAD_TOKENS = 256;
 
 export type Outcome =
@@ -38,6 +41,8 @@ export class Attempt {
   readonly #firstPosition: number;
   #opened = false;
   #unread: Unread | undefined;
+  /** What was unread, and too long, at the last beat. */
+  #overdue: Unread | undefined;
   #outcome: Outcome | undefined;
   #wake: (() => void) | undefined;
 
@@ -66,9 +71,14 @@ export class Attempt {
     } else {
       const unread = this.#append(result);
       if (unread.finish) this.#end({ kind: "finished" }, false);
-      else if (unread.tokens.length >= MAX_UNREAD_TOKENS) this.abandon({ kind: "stalled" });
       else this.#wake?.();
     }
+  }
+
+  beat(): void {
+    if (this.#unread === undefined || this.#unread.tokens.length < MAX_UNREAD_TOKENS) return;
+    if (this.#unread === this.#overdue) this.abandon({ kind: "stalled" });
+    this.#overdue = this.#unread;
   }
 
   /** Ends the attempt from this side, unless it has ended. */
@@ -79,7 +89,7 @@ export class Attempt {
   /** All that is unread, as one chunk. */
   take(): TokenChunk | undefined {
     const chunk = this.#unread;
-    this.#unread = undefined;
+    this.#unread = this.#overdue = undefined;
     return chunk;
   }
 

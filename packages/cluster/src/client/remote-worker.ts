@@ -143,6 +143,7 @@ export class RemoteWorker implements Standing {
 
   /** Renews the leases, and says whether the worker still counts as alive. */
   beat(): boolean {
+    for (const { attempt } of this.#attempts.values()) attempt.beat();
     const held = Array.from(this.#attempts.values(), ({ attempt }) => attempt.id);
     if (held.length > 0) this.#orders.push({ ...NO_ORDER, renewal: { held } });
     this.#writtenTokens *= TURNOVER_DECAY;
