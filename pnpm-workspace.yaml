@@ -5,3 +5,6 @@ onlyBuiltDependencies:
   - esbuild
 ignoredBuiltDependencies:
   - protobufjs
+# tests/ and scripts/ import the packages by name. The root cannot list them, since npm must be able to read its manifest.
+publicHoistPattern:
+  - "@slipstream/*"

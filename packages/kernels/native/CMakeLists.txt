@@ -4,7 +4,11 @@ project(slipstream LANGUAGES CXX)
 
 set(SLIPSTREAM_BACKEND cpu CACHE STRING "cpu, cuda or cuda_host")
 set(SLIPSTREAM_ADDON_DIR "${CMAKE_BINARY_DIR}" CACHE PATH "Where the finished addon goes")
-set(SLIPSTREAM_NODE_MODULES "${PROJECT_SOURCE_DIR}/../node_modules" CACHE PATH "Holds the Node-API headers")
+
+# Each package manager has its own place for the Node-API headers, so Node is asked where they are.
+execute_process(COMMAND_ERROR_IS_FATAL ANY WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_VARIABLE napi_headers
+  COMMAND node -p "['node-addon-api', 'node-api-headers'].map(name => path.resolve(require(name).include_dir)).join(';')"
+  OUTPUT_STRIP_TRAILING_WHITESPACE)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,9 +36,7 @@ add_library(addon MODULE
   runner/program_validation.cpp
   runner/runner_thread.cpp
   runner/tensor_reader.cpp)
-target_include_directories(addon SYSTEM PRIVATE
-  "${SLIPSTREAM_NODE_MODULES}/node-addon-api"
-  "${SLIPSTREAM_NODE_MODULES}/node-api-headers/include")
+target_include_directories(addon SYSTEM PRIVATE ${napi_headers})
 target_compile_definitions(addon PRIVATE
   NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
 target_link_libraries(addon PRIVATE ${SLIPSTREAM_BACKEND}_backend Threads::Threads)
