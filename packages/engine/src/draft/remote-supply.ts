@@ -1,75 +1,39 @@
 import type { Sequence } from "../scheduler/sequence.ts";
-import { type Draft, type Drafter, MAX_AHEAD_TOKENS } from "./drafter.ts";
-import { Feed, type Source } from "./feed.ts";
+import { type Drafter, MAX_AHEAD_TOKENS } from "./drafter.ts";
+import type { Source } from "./feed.ts";
+import type { Prices } from "./policy.ts";
+import { MAX_WAIT_MS, RemoteFeed } from "./remote-feed.ts";
 import { nextDraftGain, type Round, Supply } from "./supply.ts";
+import { Toll } from "./toll.ts";
 
-/** The longest that a step waits for drafts, whatever they promise. */
-export const MAX_WAIT_MS = 100;
 /** A draft is given up on once it has taken this many times as long as usual. */
 const PATIENCE = 3;
-/** Or once it has sent nothing of use for this many steps, whether it was waited for or not. */
-const MAX_UNANSWERED_STEPS = 3;
-const PACE_SMOOTHING = 0.25;
-/** A drafter is asked to run ahead until its chance of still being right falls to this. */
-const LEAST_AHEAD_CHANCE = 0.05;
-/** A sequence whose drafts are not worth their rows asks again after this many tokens, to see if that has changed. */
-const PROBE_TOKENS = 32;
-
-class RemoteFeed extends Feed {
-  /** How long its next token usually takes. Undefined until it has spoken, and again from when it is late. */
-  tokenMs: number | undefined;
-  #lastTokenMs = 0;
-  #unansweredSteps = 0;
-  /** When it was last asked or heard from. */
-  #sinceMs = 0;
-  readonly #onDraft: () => void;
-
-  constructor(source: Source, sequence: Sequence, onDraft: () => void) {
-    super(source, sequence);
-    this.#onDraft = onDraft;
-  }
-
-  /** Whether it should be working on one more draft. */
-  get owing(): boolean {
-    const { length } = this.sequence;
-    return this.tokenMs !== undefined && this.followedLength === length && length + this.guessCount < this.askedLength;
-  }
-
-  override follow(aheadTokens: number): void {
-    this.#sinceMs = performance.now();
-    if (++this.#unansweredSteps > MAX_UNANSWERED_STEPS) this.tokenMs = undefined;
-    super.follow(aheadTokens);
-  }
-
-  giveUp(waitedMs: number): void {
-    this.#lastTokenMs = Math.max(this.#lastTokenMs, waitedMs);
-    this.tokenMs = undefined;
-  }
-
-  protected override receive(draft: Draft): void {
-    const [first, guessCount] = [this.draftedLength === 0, this.guessCount];
-    super.receive(draft);
-    // Only a longer run of usable guesses counts as an answer: chatter must not keep a step waiting.
-    if (this.guessCount <= guessCount) return;
-    const nowMs = performance.now();
-    // The first answer took the time of reading the prompt.
-    if (!first)
-      this.#lastTokenMs += PACE_SMOOTHING * (Math.min(nowMs - this.#sinceMs, MAX_WAIT_MS) - this.#lastTokenMs);
-    this.tokenMs = this.#lastTokenMs;
-    this.#sinceMs = nowMs;
-    this.#unansweredSteps = 0;
-    this.#onDraft();
-  }
-}
+/** Sequences whose drafts do not pay take turns to ask for one, at most once in this many steps. */
+const PROBE_STEPS = 16;
+const PROBE_AHEAD_TOKENS = 2;
+/** Those probes keep the drafter busy for about this share of the verifier's time. */
+const PROBE_SHARE = 0.02;
 
 /**
- * For a drafter on a device of its own. It drafts ahead while the verifier computes, at no cost to it. The verifier
- * waits for one more draft while that is worth the wait, and stops counting on a drafter that is late until it is back.
+ * For a drafter in another process. It drafts ahead while the verifier computes, for the sequences that gain more than
+ * its toll. The verifier waits for one more draft while that is worth the wait, and stops counting on a drafter that is
+ * late until it is back.
  */
 export class RemoteSupply extends Supply<RemoteFeed> {
   readonly #wake: () => void;
   #timer: NodeJS.Timeout | undefined;
   #waitingSinceMs: number | undefined;
+  readonly #toll = new Toll();
+  /** Of the last step, as are the mean gain of its paying sequences and whether the drafter worked for it. */
+  #prices: Prices | undefined;
+  #gain = 0;
+  #following = false;
+  /** Whether it has sent anything since the last result. */
+  #heard = false;
+  /** What a token took it last, which a new sequence starts from. */
+  #tokenMs = 0;
+  /** What must pass before the next probe: steps, and the verifier's time. */
+  readonly #probeDue = { steps: PROBE_STEPS, ms: 0 };
 
   constructor(drafter: Drafter, vocabularySize: number, wake: () => void) {
     super(drafter, vocabularySize);
@@ -79,18 +43,27 @@ export class RemoteSupply extends Supply<RemoteFeed> {
   /** Lets the drafter read a prompt while the verifier does. */
   announce(sequence: Sequence): void {
     const feed = this.feedOf(sequence);
-    if (feed.followedLength === 0 && sequence.finish === undefined) feed.follow(aheadTokens(feed));
+    const fresh = feed.followedLength === 0 && sequence.finish === undefined;
+    if (fresh && (this.#prices === undefined || feed.gain(this.#prices) > this.#toll.share)) this.#follow(feed);
+  }
+
+  /** For each step of decodes, with what was expected of it. */
+  observe(predictedMs: number, busyMs: number): void {
+    this.#probeDue.steps--;
+    this.#probeDue.ms -= busyMs;
+    if (this.#following) this.#toll.drafted(this.#gain);
+    else if (!this.#heard) this.#toll.rested(predictedMs, busyMs);
+    this.#heard = false;
   }
 
   gather({ sequences, prices, rivalChances, drained }: Round): boolean {
+    const paying = this.#ask(sequences, prices);
     const awaited: RemoteFeed[] = [];
     let [gain, weightedMs, rows] = [0, 0, 0];
     for (const [index, sequence] of sequences.entries()) {
       const feed = this.feedOf(sequence);
-      feed.settle();
-      const untold = sequence.length - feed.followedLength;
-      if (untold >= (feed.acceptance.rate > prices.row / 2 ? 1 : PROBE_TOKENS)) feed.follow(aheadTokens(feed));
       rows += feed.guessCount;
+      if (!paying.has(feed)) continue;
       const own = feed.owing && rows < prices.roomRows ? nextDraftGain(feed, rivalChances[index] as number, prices) : 0;
       // While a step runs, a drafter that keeps up has a use whatever it has sent so far, if it guesses that step's token.
       const worth = drained || feed.tokenMs === undefined ? own : Math.max(0, feed.acceptance.rate ** 2 - prices.row);
@@ -120,7 +93,49 @@ export class RemoteSupply extends Supply<RemoteFeed> {
   }
 
   protected newFeed(source: Source, sequence: Sequence): RemoteFeed {
-    return new RemoteFeed(source, sequence, () => this.#endWait());
+    const feed = new RemoteFeed(source, sequence, {
+      heard: (probeMs) => {
+        this.#heard = true;
+        this.#probeDue.ms = Math.max(this.#probeDue.ms, probeMs / PROBE_SHARE);
+      },
+      answered: (tokenMs) => {
+        this.#tokenMs = tokenMs;
+        this.#endWait();
+      },
+    });
+    feed.lastTokenMs = this.#tokenMs;
+    return feed;
+  }
+
+  /** Tells the drafter of new tokens where its drafts pay, and returns those feeds. */
+  #ask(sequences: readonly Sequence[], prices: Prices): Set<RemoteFeed> {
+    const paying = new Set<RemoteFeed>();
+    let stalest: RemoteFeed | undefined;
+    let totalGain = 0;
+    for (const sequence of sequences) {
+      const feed = this.feedOf(sequence);
+      feed.settle();
+      const gain = feed.gain(prices);
+      if (gain <= this.#toll.share) {
+        if (stalest === undefined || feed.untoldTokens > stalest.untoldTokens) stalest = feed;
+      } else if (!this.#toll.pausing) {
+        if (feed.untoldTokens > 0) this.#follow(feed);
+        paying.add(feed);
+        totalGain += gain;
+      }
+    }
+    [this.#prices, this.#following, this.#gain] = [prices, paying.size > 0, totalGain / paying.size];
+    if (stalest !== undefined && this.#probeDue.steps <= 0 && this.#probeDue.ms <= 0) {
+      stalest.follow(PROBE_AHEAD_TOKENS, true);
+      this.#probeDue.steps = PROBE_STEPS;
+    }
+    return paying;
+  }
+
+  /** Asks it to run ahead until its chance of still being right no longer covers the toll. */
+  #follow(feed: RemoteFeed): void {
+    const likelyTokens = Math.ceil(Math.log(Math.min(this.#toll.share, 0.5)) / Math.log(feed.acceptance.rate));
+    feed.follow(Math.min(feed.guessCount + likelyTokens + 1, MAX_AHEAD_TOKENS));
   }
 
   #wait(awaited: readonly RemoteFeed[], patienceMs: number): boolean {
@@ -142,9 +157,4 @@ export class RemoteSupply extends Supply<RemoteFeed> {
     this.spentMs = performance.now() - (this.#waitingSinceMs as number);
     this.#wake();
   }
-}
-
-function aheadTokens({ acceptance, guessCount }: Feed): number {
-  const likelyTokens = Math.ceil(Math.log(LEAST_AHEAD_CHANCE) / Math.log(acceptance.rate));
-  return Math.min(guessCount + likelyTokens + 1, MAX_AHEAD_TOKENS);
 }

@@ -6,7 +6,7 @@ import { ALWAYS_RIGHT, scriptedDrafter } from "../testing/scripted-drafter.ts";
 import { toyAnswer } from "../testing/token-runner.ts";
 import { toyDrafter, toyEngine } from "../testing/toy-engine.ts";
 import { lookupDrafter } from "./lookup-drafter.ts";
-import { MAX_WAIT_MS } from "./remote-supply.ts";
+import { MAX_WAIT_MS } from "./remote-feed.ts";
 
 const answerOf = (request) => toyAnswer(request, [Infinity]);
 const drafterOf = (script) => scriptedDrafter(({ request }) => answerOf(request).tokens, script).drafter;
@@ -168,4 +168,47 @@ test("a remote drafter that falls silent is waited for once, and steps are then 
   // One wait for each answer and for the draft after it, and none for the rest of the 300 tokens.
   expect(timers.mock.calls.length).toBeLessThanOrEqual(12);
   for (const [, waitMs] of timers.mock.calls) expect(waitMs).toBeLessThanOrEqual(MAX_WAIT_MS);
+});
+
+describe("a remote drafter", () => {
+  /** It is right at this share of positions, and slows each step for which it was asked by the toll. */
+  async function speedUpWith({ rightShare, toll }) {
+    const clock = vi.spyOn(performance, "now").mockReturnValue(0);
+    onTestFinished(() => clock.mockRestore());
+    const requests = requestsOf(1, 1500);
+    const { engine, runner, serve } = deviceWith({});
+    const isRight = (position) => (Math.imul(position, 0x9e3779b1) >>> 0) / 2 ** 32 < rightShare;
+    const work = { asked: 0, pending: false };
+    engine.useDrafter(
+      drafterOf((right, send) => {
+        work.asked++;
+        work.pending = true;
+        const tokens = right.tokens.map((token, index) => (isRight(right.start + index) ? token : (token + 1) % 199));
+        send({ ...right, tokens });
+      }),
+    );
+    const { timeStep } = runner;
+    runner.timeStep = (spans) => {
+      const slowdown = work.pending ? 1 + toll : 1;
+      work.pending = false;
+      return slowdown * timeStep(spans);
+    };
+    const [plain, drafted] = [await deviceWith().serve(requests), await serve(requests)];
+    return { speedUp: plain.busyMs / drafted.busyMs, asked: work.asked };
+  }
+
+  test("that is useless is only probed", async () => {
+    expect((await speedUpWith({ rightShare: 0, toll: 0 })).asked).toBeLessThan(1500 / 10);
+  });
+
+  test("that slows the verifier by more than it gains is rested", async () => {
+    expect((await speedUpWith({ rightShare: 0.15, toll: 0.4 })).speedUp).toBeGreaterThan(0.97);
+  });
+
+  test.each([
+    [{ rightShare: 0.3, toll: 0 }, 1.15],
+    [{ rightShare: 0.8, toll: 0.4 }, 2.5],
+  ])("that gains more than its toll is kept: %o", async (drafter, least) => {
+    expect((await speedUpWith(drafter)).speedUp).toBeGreaterThan(least);
+  });
 });

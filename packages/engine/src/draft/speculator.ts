@@ -128,6 +128,7 @@ export class Speculator {
       decodesOnly &&= scores === 0;
     }
     if (decodesOnly) {
+      this.#remote?.observe(this.#costs.predictMs(work.tokens), busyMs);
       this.#costs.observe(work.tokens, busyMs);
       const plainMs = this.#costs.predictMs(spans.length) * (1 + accepted / spans.length);
       this.#plainMs += RATE_SMOOTHING * (plainMs - this.#plainMs);
