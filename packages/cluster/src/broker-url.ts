@@ -65,7 +65,8 @@ function readFiles(query: URLSearchParams, kind: BrokerKind, secure: boolean): R
     if (!known.includes(name)) throw refusal(kind, `takes only these parameters: ${known.join(", ")}`);
     if (!secure && TLS_FILES.includes(name)) throw refusal(kind, `has ${name}=, so it must use ${kind.tlsScheme}://`);
     try {
-      files[name] = readFileSync(path, "utf8");
+      // The NATS client reads credentials only if every line ends in a bare newline.
+      files[name] = `${readFileSync(path, "utf8").trim().replaceAll("\r\n", "\n")}\n`;
     } catch (error) {
       throw refusal(kind, `names a ${name} file that cannot be read: ${(error as Error).message}`);
     }
