@@ -46,6 +46,10 @@ export interface TokenRequest {
   /** When it fails as `deadline_exceeded`, by this process's `performance.now()`. */
   readonly deadlineMs?: number;
   readonly trace?: TraceContext;
+  /** A row of a batch. It takes only the capacity that other requests leave, and is preempted first. */
+  readonly batch?: boolean;
+  /** The worker that should take it, if it can. */
+  readonly worker?: string;
 }
 
 export const DEFAULT_TENANT = "default";
@@ -127,7 +131,26 @@ export type ResumeCause = "crash" | "outage" | "handover" | "lost" | "stalled";
 /** Told of each attempt as it is sent to a worker. An engine in the same process makes none. */
 export type OnAttempt = (attempt: { readonly worker: string; readonly resumes: ResumeCause | undefined }) => void;
 
-/** All that a gateway depends on. An engine implements it in one process, and the cluster client over NATS. */
+/** How much batch work one worker has, and what room is left there. */
+export interface Capacity {
+  readonly worker: string;
+  /** The most sequences that it runs at once. */
+  readonly slots: number;
+  /** Of its KV cache. */
+  readonly freeTokens: number;
+  /** Batch sequences on its device. */
+  readonly running: number;
+  /** Batch sequences, running or waiting, that other gateways sent. */
+  readonly foreign: number;
+}
+
+/** A token service that batches can be paced by. */
+export interface PacedService extends TokenService {
+  /** One for each worker that takes new requests for the model. */
+  capacity(model: string): readonly Capacity[];
+}
+
+/** All that online requests depend on. An engine implements it in one process, and the cluster client over NATS. */
 export interface TokenService {
   models(): readonly ServedModel[];
   /**

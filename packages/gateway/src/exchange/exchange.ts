@@ -12,6 +12,15 @@ const REQUEST_ID = /^[\w.:=/+@-]{1,128}$/;
 /** A client that hangs up this close to its deadline does so because of it. */
 const DEADLINE_SLACK_MS = 50;
 
+/** What sets a row of a batch apart from an online request. Its tenant was authenticated when the batch was made. */
+export interface RowTerms {
+  readonly tenant: string;
+  /** Its prompts, if they were tokenised before. */
+  readonly prompts?: readonly Int32Array[];
+  /** The worker that has room for it. */
+  readonly worker?: string;
+}
+
 /** A request as its transport shows it. */
 export interface Caller {
   /** From a fixed set, such as `POST /v1/completions`: never text that a client chose. */
@@ -19,6 +28,7 @@ export interface Caller {
   header(name: string): string | undefined;
   /** Drops an answer that is not being read, where the transport can. */
   cut?(): void;
+  readonly row?: RowTerms;
 }
 
 export interface ExchangeHost {
@@ -69,7 +79,11 @@ export class Exchange {
   }
 
   get tenant(): string {
-    return this.#tenant;
+    return this.row?.tenant ?? this.#tenant;
+  }
+
+  get row(): RowTerms | undefined {
+    return this.#caller.row;
   }
 
   get deadlineMs(): number | undefined {

@@ -38,6 +38,8 @@ export class RequestRecord {
   progress: (() => Progress) | undefined;
   readonly #id: string;
   readonly #route: string;
+  /** A row of a batch has no log line, and its waits are no latency. */
+  readonly #isRow: boolean;
   readonly #outlets: Outlets;
   readonly #span: Span;
   readonly #startMs = performance.now();
@@ -45,11 +47,13 @@ export class RequestRecord {
   #firstTokenMs: number | undefined;
   #attempts = 0;
 
-  constructor(id: string, { route, header }: Caller, outlets: Outlets) {
+  constructor(id: string, { route, header, row }: Caller, outlets: Outlets) {
     const parent = { traceparent: header("traceparent") ?? "", tracestate: header("tracestate") ?? "" };
     ({ span: this.#span, trace: this.trace } = startSpan(route, parent, { kind: SpanKind.SERVER }));
     this.#id = id;
     this.#route = route;
+    this.#isRow = row !== undefined;
+    this.tenant = row?.tenant;
     this.#outlets = outlets;
   }
 
@@ -79,6 +83,7 @@ export class RequestRecord {
       "gen_ai.response.finish_reasons": progress?.finishes,
     });
     endSpan(this.#span, failure);
+    if (this.#isRow) return;
 
     const context = this.#span.spanContext();
     const line = {
@@ -101,12 +106,13 @@ export class RequestRecord {
     const model = { "gen_ai.request.model": facts.model };
     const labels = { "gen_ai.operation.name": facts.operation, "gen_ai.provider.name": "slipstream", ...model };
     this.#span.setAttributes(labels);
-    metrics.duration.record(durationMs / 1000, failure === undefined ? labels : { ...labels, "error.type": failure });
+    const ended = failure === undefined ? labels : { ...labels, "error.type": failure };
+    if (!this.#isRow) metrics.duration.record(durationMs / 1000, ended);
     if (progress === undefined || this.#firstTokenMs === undefined) return;
     metrics.promptTokens.add(progress.usage.promptTokens, model);
     metrics.cachedTokens.add(progress.usage.cachedTokens, model);
     metrics.outputTokens.add(progress.usage.completionTokens, model);
-    if (failure !== undefined) return;
+    if (failure !== undefined || this.#isRow) return;
     metrics.firstToken.record(this.#firstTokenMs / 1000, labels);
     const gaps = progress.longestTokens - 1;
     if (gaps > 0) metrics.perToken.record((durationMs - this.#firstTokenMs) / 1000 / gaps, labels);

@@ -26,6 +26,10 @@ export function errorBody({ code, message, field }: SlipstreamError): object {
   return { error: { message, type: BY_CODE[code].type, param: field ?? null, code } };
 }
 
+export function statusOf({ code }: SlipstreamError): number {
+  return BY_CODE[code].status;
+}
+
 export function sendError(error: unknown, reply: FastifyReply, exchange: Exchange): void {
   const refused = error instanceof SlipstreamError ? undefined : (error as Partial<FastifyError>)?.statusCode;
   if (refused !== undefined && refused < 500) {
@@ -36,5 +40,5 @@ export function sendError(error: unknown, reply: FastifyReply, exchange: Exchang
   const failure = exchange.fail(error);
   if (failure.code === "overloaded" || failure.code === "unavailable") reply.header("retry-after", RETRY_AFTER_SECONDS);
   if (failure.code === "unauthenticated") reply.header("www-authenticate", "Bearer");
-  reply.code(BY_CODE[failure.code].status).send(errorBody(failure));
+  reply.code(statusOf(failure)).send(errorBody(failure));
 }

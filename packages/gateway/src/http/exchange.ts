@@ -12,6 +12,10 @@ declare module "fastify" {
   interface FastifyRequest {
     exchange: Exchange;
   }
+  interface FastifyContextConfig {
+    /** The route passes its body on as it comes, so the body is not counted as held. */
+    streamsBody?: boolean;
+  }
 }
 
 export function openExchange({ request, raw: response }: FastifyReply, exchanges: Exchanges): Exchange {
@@ -44,8 +48,10 @@ export function addExchanges(app: FastifyInstance, { exchanges, corsOrigins }: A
     const bodyBytes = Math.min(Number(request.headers["content-length"] ?? 0), LIMITS.bodyBytes);
     request.exchange.admit(bodyBytes, timeoutMsOf(request));
   });
-  app.addHook("preParsing", async ({ headers, exchange }, _, body) =>
-    headers["transfer-encoding"] === undefined ? body : body.pipe(countedInto(exchange)),
+  app.addHook("preParsing", async ({ headers, exchange, routeOptions }, _, body) =>
+    headers["transfer-encoding"] === undefined || routeOptions.config.streamsBody
+      ? body
+      : body.pipe(countedInto(exchange)),
   );
   app.addHook("onSend", async ({ exchange }) => exchange?.end());
 }

@@ -1,26 +1,29 @@
+import type { GenerationRequest, Unchecked } from "@slipstream/protocol/request";
 import type { FastifyReply } from "fastify";
 import type { AdapterContext } from "../adapter.ts";
+import type { Exchange } from "../exchange/exchange.ts";
 import { renameField } from "../field-names.ts";
 import { collect, type OutputSink, type Usage } from "../path/output.ts";
+import type { RequestPath } from "../path/request-path.ts";
 import { type Endpoint, envelope, usageBody } from "./endpoint.ts";
 import { EventWriter } from "./event-writer.ts";
 import { Fields } from "./fields.ts";
 import { takeParameters } from "./parameters.ts";
 
-interface Answer {
+/** What the body of an online request, or of a row of a batch, asks for. */
+export interface GenerationCall {
   readonly endpoint: Endpoint;
-  readonly reply: FastifyReply;
+  readonly request: Unchecked<GenerationRequest>;
   readonly withTokenIds: boolean;
-  generate(sink: OutputSink): Promise<Usage>;
+  readonly isStreamed: boolean;
+  readonly withUsage: boolean;
+  /** Throws the error again, with the name that this body has for its field. */
+  rethrow(error: unknown): never;
 }
 
-/** Answers a completion or a chat completion, streamed or not. A refusal is thrown. */
-export async function answerGeneration(
-  endpoint: Endpoint,
-  context: AdapterContext,
-  reply: FastifyReply,
-): Promise<void> {
-  const body = new Fields(reply.request.body);
+/** A refusal is thrown. */
+export function readCall(endpoint: Endpoint, json: unknown): GenerationCall {
+  const body = new Fields(json);
   const { input, rename } = endpoint.take(body);
   const withTokenIds = body.takeFlag("return_token_ids");
   const request = { ...takeParameters(body), ...input, returnPromptTokenIds: withTokenIds };
@@ -28,33 +31,47 @@ export async function answerGeneration(
   // No option of a stream changes the output, so the others need no refusal.
   const withUsage = new Fields(body.take("stream_options") ?? {}, "stream_options").takeFlag("include_usage");
   body.refuseTheRest();
-
-  const generate = (sink: OutputSink) =>
-    context.path.generate(request, sink, reply.request.exchange).catch((error: unknown) => {
-      throw renameField(error, rename);
-    });
-  const answer = { endpoint, reply, withTokenIds, generate };
-  await (isStreamed ? answerStreamed(answer, withUsage) : answerWhole(answer));
+  const rethrow = (error: unknown) => {
+    throw renameField(error, rename);
+  };
+  return { endpoint, request, withTokenIds, isStreamed, withUsage, rethrow };
 }
 
-async function answerWhole({ endpoint, reply, withTokenIds, generate }: Answer): Promise<void> {
-  const { header, choices, usage } = await collect(generate);
+/** Answers a completion or a chat completion, streamed or not. A refusal is thrown. */
+export async function answerGeneration(
+  endpoint: Endpoint,
+  { path }: AdapterContext,
+  reply: FastifyReply,
+): Promise<void> {
+  const call = readCall(endpoint, reply.request.body);
+  if (call.isStreamed) await answerStreamed(call, path, reply);
+  else await reply.send(await wholeAnswer(call, path, reply.request.exchange));
+}
+
+/** The body of an answer that is not streamed. */
+export async function wholeAnswer(call: GenerationCall, path: RequestPath, exchange: Exchange): Promise<object> {
+  const { endpoint, withTokenIds } = call;
+  const { header, choices, usage } = await collect((sink) => generate(call, path, sink, exchange));
   const format = { codec: header.codec, isStreamed: false, withTokenIds };
-  await reply.send({
+  return {
     ...envelope(endpoint, header, false),
     choices: choices.map((choice) => endpoint.choice(choice, format)),
     usage: usageBody(usage),
-  });
+  };
 }
 
-async function answerStreamed({ endpoint, reply, withTokenIds, generate }: Answer, withUsage: boolean): Promise<void> {
+async function answerStreamed(call: GenerationCall, path: RequestPath, reply: FastifyReply): Promise<void> {
   const { exchange } = reply.request;
-  const writer = new EventWriter(reply, { endpoint, withTokenIds, withUsage });
+  const writer = new EventWriter(reply, call);
   try {
-    writer.finish(await generate(writer));
+    writer.finish(await generate(call, path, writer, exchange));
     exchange.end();
   } catch (error) {
     if (!reply.sent) throw error;
     writer.fail(exchange.fail(error));
   }
+}
+
+function generate(call: GenerationCall, path: RequestPath, sink: OutputSink, exchange: Exchange): Promise<Usage> {
+  return path.generate(call.request, sink, exchange).catch(call.rethrow);
 }

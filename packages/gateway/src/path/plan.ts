@@ -21,7 +21,7 @@ export interface PlanInput {
 export function planChoices({ id, seed, request, model, prompts, exchange }: PlanInput): ChoicePlan[] {
   const sampling = resolveSampling(request, model, seed);
   const stopTokens = resolveStopTokens(request, model);
-  const { tenant, deadlineMs, record } = exchange;
+  const { tenant, deadlineMs, record, row } = exchange;
   // No salt can make one tenant's equal to another's, and the client's own never leaves the gateway.
   const cacheSalt = hash("sha256", JSON.stringify([tenant, request.cacheSalt]), "base64url");
   const plans = prompts.flatMap((prompt, promptIndex) => {
@@ -31,6 +31,7 @@ export function planChoices({ id, seed, request, model, prompts, exchange }: Pla
       tenant,
       deadlineMs,
       trace: record.trace,
+      ...(row && { batch: true, worker: row.worker }),
       prompt: prompt.tokens,
       generated: NOTHING_GENERATED,
       maxTokens: outputLimit(request, prompt.tokens.length, model.served.maxModelTokens, `prompts[${promptIndex}]`),

@@ -14,6 +14,8 @@ export interface EncodeOptions {
   readonly limitTokens: number;
   /** The prompt's place in its request, for errors. */
   readonly field: string;
+  /** What the same prompt and tokenizer gave before. */
+  readonly knownTokens?: Int32Array;
 }
 
 export async function encodePrompt(prompt: Prompt, model: OpenModel, options: EncodeOptions): Promise<EncodedPrompt> {
@@ -26,6 +28,7 @@ export async function encodePrompt(prompt: Prompt, model: OpenModel, options: En
 }
 
 async function tokensOf(prompt: Prompt, { codec }: OpenModel, options: EncodeOptions): Promise<Int32Array> {
+  if (options.knownTokens !== undefined) return options.knownTokens;
   if (prompt.kind === "tokens") return new Int32Array(prompt.tokens);
   if (prompt.kind === "text") return codec.encode(prompt.text, options);
   const { messages, addGenerationPrompt, chatTemplateKwargs } = prompt;

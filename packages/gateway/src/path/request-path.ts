@@ -10,8 +10,9 @@ import {
   type Unchecked,
 } from "@slipstream/protocol/request";
 import type { Exchange } from "../exchange/exchange.ts";
+import type { ChoicePlan } from "./choice.ts";
 import { Models, type OpenModel } from "./models.ts";
-import type { OutputSink, Usage } from "./output.ts";
+import type { Header, OutputSink, Usage } from "./output.ts";
 import { planChoices } from "./plan.ts";
 import { checkVocabulary, type EncodedPrompt, encodePrompt } from "./prompt.ts";
 import { runChoices } from "./run.ts";
@@ -23,6 +24,12 @@ const DRAWN_SEEDS = 2 ** 48 - 1;
 export interface Tokenized {
   readonly tokens: number[];
   readonly maxModelTokens: number;
+}
+
+/** A request that has been checked and tokenised, and is ready to run. */
+export interface Prepared {
+  readonly plans: readonly ChoicePlan[];
+  readonly header: Header;
 }
 
 /**
@@ -45,6 +52,8 @@ export class RequestPath {
       const model = await this.models.open(request.model);
       const operation = request.prompts[0]?.kind === "chat" ? "chat" : "text_completion";
       exchange.record.generation = { operation, model: model.served.name };
+      // Rows of a batch are paced by capacity, and have a queue of their own.
+      if (exchange.row !== undefined) return this.#generate(request, model, sink, exchange);
       const flow = JSON.stringify([exchange.tenant, model.served.name]);
       const timeoutMs = (exchange.deadlineMs ?? Infinity) - performance.now();
       this.#throttle.check(flow, timeoutMs, performance.now());
@@ -53,6 +62,14 @@ export class RequestPath {
         if (isRefusal) this.#throttle.refused(flow, timeoutMs, performance.now());
         throw error;
       });
+    });
+  }
+
+  /** All that `generate` does before it asks for tokens. It refuses what `generate` would. */
+  prepare(input: Unchecked<GenerationRequest>, exchange: Exchange): Promise<Prepared> {
+    return exchange.run(async () => {
+      const request = parseGenerationRequest(input);
+      return this.#prepare(request, await this.models.open(request.model), exchange);
     });
   }
 
@@ -75,17 +92,22 @@ export class RequestPath {
   }
 
   async #generate(request: GenerationRequest, model: OpenModel, sink: OutputSink, exchange: Exchange): Promise<Usage> {
+    const { plans, header } = await this.#prepare(request, model, exchange);
+    return runChoices(plans, { service: this.#service, request, header, sink, exchange });
+  }
+
+  async #prepare(request: GenerationRequest, model: OpenModel, exchange: Exchange): Promise<Prepared> {
     const { addSpecialTokens } = request;
     const prompts: EncodedPrompt[] = [];
     for (const [index, prompt] of request.prompts.entries()) {
       const options = { addSpecialTokens, limitTokens: model.served.maxModelTokens, field: `prompts[${index}]` };
-      prompts.push(await encodePrompt(prompt, model, options));
+      prompts.push(await encodePrompt(prompt, model, { ...options, knownTokens: exchange.row?.prompts?.[index] }));
       exchange.signal.throwIfAborted();
     }
     const id = randomUUID();
     const seed = request.seed ?? BigInt(randomInt(DRAWN_SEEDS));
     const plans = planChoices({ id, seed, request, model, prompts, exchange });
     const header = { id, seed, model: model.served.name, fingerprint: model.served.fingerprint, codec: model.codec };
-    return runChoices(plans, { service: this.#service, request, header, sink, exchange });
+    return { plans, header };
   }
 }
