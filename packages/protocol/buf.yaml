@@ -4,6 +4,9 @@ modules:
 lint:
   use:
     - STANDARD
+  # Its names are KServe's.
+  ignore:
+    - proto/inference
 breaking:
   use:
     - FILE

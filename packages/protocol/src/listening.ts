@@ -18,8 +18,10 @@ export function answerProbe(request: IncomingMessage, response: ServerResponse, 
     probes.metrics(request, response);
     return true;
   }
-  if (path !== "/healthz" && path !== "/readyz") return false;
-  const problem = probes.live() ?? (path === "/readyz" ? probes.ready() : undefined);
+  // Clients of vLLM wait for /health before they send anything.
+  const asksReady = path === "/readyz" || path === "/health";
+  if (path !== "/healthz" && !asksReady) return false;
+  const problem = probes.live() ?? (asksReady ? probes.ready() : undefined);
   response.writeHead(problem === undefined ? 200 : 503, { "content-type": "text/plain; charset=utf-8" });
   response.end(`${problem ?? "ok"}\n`);
   return true;

@@ -22,16 +22,19 @@ export function notingSizes<Service extends ServiceDefinition>(service: Service)
   return Object.fromEntries(methods);
 }
 
+export function headerOf({ metadata }: Pick<Call<object>, "metadata">, name: string): string | undefined {
+  return metadata.get(name)[0]?.toString();
+}
+
 export function openExchange(call: Call<object>, exchanges: Exchanges): Exchange {
-  const header = (name: string) => call.metadata.get(name)[0]?.toString();
-  const exchange = exchanges.open({ route: call.getPath().slice(1), header });
+  const exchange = exchanges.open({ route: call.getPath().slice(1), header: (name) => headerOf(call, name) });
   // This comes after a normal end too, and when a deadline passes.
   if (call.cancelled) exchange.close();
   else call.once("cancelled", () => exchange.close());
   return exchange;
 }
 
-export function admit(call: Call<object>, exchange: Exchange): void {
+export function admit(call: Pick<Call<object>, "request" | "getDeadline">, exchange: Exchange): void {
   exchange.admit(requestBytes.get(call.request) ?? 0, Number(call.getDeadline()) - Date.now());
 }
 

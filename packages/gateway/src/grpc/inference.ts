@@ -1,32 +1,16 @@
-import type { handleUnaryCall, Server } from "@grpc/grpc-js";
+import type { Server } from "@grpc/grpc-js";
 import * as v1 from "@slipstream/protocol/v1";
 import type { AdapterContext } from "../adapter.ts";
-import type { Exchange } from "../exchange/exchange.ts";
 import { collect } from "../path/output.ts";
 import { admit, idMetadata, notingSizes, openExchange } from "./exchange.ts";
 import { fromGenerateRequest, fromPrompt, toChoice, toHeader } from "./messages.ts";
+import { streamSerializer } from "./serializer.ts";
 import { failWithStatus } from "./status.ts";
-import { type StreamCall, StreamWriter, serializeStreamMessage } from "./stream-writer.ts";
+import { type StreamCall, StreamWriter } from "./stream-writer.ts";
+import { unary } from "./unary.ts";
 
 /** Serves `slipstream.v1.InferenceService`. */
 export function addInference(server: Server, { path, exchanges }: AdapterContext): void {
-  function unary<Request extends object, Response>(
-    answer: (request: Request, exchange: Exchange) => Promise<Response>,
-  ): handleUnaryCall<Request, Response> {
-    return async (call, respond) => {
-      const exchange = openExchange(call, exchanges);
-      try {
-        admit(call, exchange);
-        const response = await answer(call.request, exchange);
-        exchange.end();
-        call.sendMetadata(idMetadata(exchange));
-        respond(null, response);
-      } catch (error) {
-        respond(failWithStatus(error, exchange));
-      }
-    };
-  }
-
   async function generateStream(call: StreamCall): Promise<void> {
     const exchange = openExchange(call, exchanges);
     const writer = new StreamWriter(call, idMetadata(exchange));
@@ -43,21 +27,23 @@ export function addInference(server: Server, { path, exchanges }: AdapterContext
 
   const handlers: v1.InferenceServiceServer = {
     generateStream,
-    generate: unary(async (request, exchange) => {
+    generate: unary(exchanges, async (request, exchange) => {
       const { header, choices, usage } = await collect((sink) =>
         path.generate(fromGenerateRequest(request), sink, exchange),
       );
       return { header: toHeader(header), choices: choices.map((choice) => toChoice(choice, header.codec)), usage };
     }),
-    tokenize: unary(async (request, exchange) => {
+    tokenize: unary(exchanges, async (request, exchange) => {
       const { tokens, maxModelTokens } = await path.tokenize(
         { ...request, prompt: fromPrompt(request.prompt) },
         exchange,
       );
       return { tokenIds: tokens, maxModelLen: maxModelTokens };
     }),
-    detokenize: unary(async ({ model, tokenIds }) => ({ text: await path.detokenize({ model, tokens: tokenIds }) })),
-    listModels: unary(async () => ({
+    detokenize: unary(exchanges, async ({ model, tokenIds }) => ({
+      text: await path.detokenize({ model, tokens: tokenIds }),
+    })),
+    listModels: unary(exchanges, async () => ({
       models: path.models.list().map(({ name, fingerprint, maxModelTokens, vocabularySize }) => ({
         name,
         systemFingerprint: fingerprint,
@@ -67,8 +53,6 @@ export function addInference(server: Server, { path, exchanges }: AdapterContext
     })),
   };
   const definition = notingSizes(v1.InferenceServiceService);
-  server.addService(
-    { ...definition, generateStream: { ...definition.generateStream, responseSerialize: serializeStreamMessage } },
-    handlers,
-  );
+  const responseSerialize = streamSerializer(v1.GenerateStreamResponse);
+  server.addService({ ...definition, generateStream: { ...definition.generateStream, responseSerialize } }, handlers);
 }

@@ -3,6 +3,7 @@ import { createServer as createTlsServer } from "node:tls";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { LIMITS } from "@slipstream/protocol";
 import { type AdapterContext, bind, type Listener } from "../adapter.ts";
+import { addKserve } from "../kserve/service.ts";
 import { addHealth } from "./health.ts";
 import { addInference } from "./inference.ts";
 import { addReflection } from "./reflection.ts";
@@ -17,6 +18,7 @@ export async function listenGrpc(context: AdapterContext, host: string, port: nu
     "grpc.enable_channelz": 0,
   });
   addInference(server, context);
+  addKserve(server, context);
   addHealth(server, context.probes);
   addReflection(server);
 

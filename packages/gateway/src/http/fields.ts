@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { invalidField, type SlipstreamError } from "@slipstream/protocol";
+import { shownName } from "../field-names.ts";
 
 /** Fields that never change the output. */
 const IGNORED = new Set([
@@ -41,9 +42,6 @@ const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
   ["reasoning_content", [""]],
 ]);
 
-/** Long enough for any real field, so that an error never carries much of a request. */
-const SHOWN_NAME_LENGTH = 64;
-
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
@@ -81,7 +79,7 @@ export class Fields {
     for (const [name, value] of Object.entries(this.#object)) {
       if (value === null || this.#taken.has(name) || IGNORED.has(name)) continue;
       if (HARMLESS_VALUES.get(name)?.some((harmless) => isDeepStrictEqual(value, harmless))) continue;
-      throw this.invalid(name.slice(0, SHOWN_NAME_LENGTH), "is not supported");
+      throw this.invalid(shownName(name), "is not supported");
     }
   }
 }
