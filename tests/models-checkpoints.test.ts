@@ -40,6 +40,32 @@ function inTwoShards(copy) {
   return copy.remove(WEIGHTS);
 }
 
+/** As transformers holds them in memory. */
+const withStackedExperts = tensors((all) => {
+  const take = (name) => {
+    const { bytes } = all[name];
+    delete all[name];
+    return bytes;
+  };
+  for (const experts of ["model.layers.0.mlp.experts", "model.layers.2.mlp.experts"]) {
+    const stack = (parts, shape) => ({
+      dtype: "BF16",
+      shape: [5, ...shape],
+      bytes: Buffer.concat([0, 1, 2, 3, 4].flatMap((i) => parts.map((part) => take(`${experts}.${i}.${part}.weight`)))),
+    });
+    all[`${experts}.gate_up_proj`] = stack(["gate_proj", "up_proj"], [54, 44]);
+    all[`${experts}.down_proj`] = stack(["down_proj"], [44, 27]);
+  }
+});
+
+const multimodal = (textPrefix, visionPrefix) => (copy) => {
+  const text_config = JSON.parse(copy.read("config.json"));
+  renamed((name) => name.replace("model.", textPrefix))(copy);
+  withTensor(`${visionPrefix}vision_tower.vision_model.post_layernorm.weight`, zeros("BF16", [4], 8))(copy);
+  withTensor(`${visionPrefix}multi_modal_projector.mm_soft_emb_norm.weight`, zeros("BF16", [4], 8))(copy);
+  return copy.write("config.json", JSON.stringify({ model_type: "gemma3", text_config, vision_config: {} }));
+};
+
 describe("another spelling of a checkpoint", () => {
   it.each([
     ["rope_theta at the top, rope_scaling null", "qwen3", oldRope({ rope_theta: 1e6, rope_scaling: null })],
@@ -78,6 +104,18 @@ describe("another spelling of a checkpoint", () => {
       "opt",
       config({ word_embed_proj_dim: undefined, enable_bias: undefined, tie_word_embeddings: undefined }),
     ],
+    ["experts stacked in two tensors", "qwen3_moe", withStackedExperts],
+    ["num_experts", "qwen3_moe", config({ num_local_experts: undefined, num_experts: 5 })],
+    ["num_local_experts", "qwen3_moe", config({ num_local_experts: 5, num_experts: undefined })],
+    [
+      "Gemma's older RoPE keys",
+      "gemma3_text",
+      oldRope({ rope_theta: 1e6, rope_local_base_freq: 1e4, rope_scaling: { rope_type: "linear", factor: 8 } }),
+    ],
+    ["Gemma's bases left to defaults", "gemma3_text", oldRope({ rope_scaling: { rope_type: "linear", factor: 8 } })],
+    ["a pattern for layer_types", "gemma3_text", config({ layer_types: undefined, sliding_window_pattern: 2 })],
+    ["Gemma beside a vision tower", "gemma3_text", multimodal("language_model.model.", "")],
+    ["Gemma beside a vision tower, under one prefix", "gemma3_text", multimodal("model.language_model.", "model.")],
     ["a saved attention mask", "gpt2", withTensor("transformer.h.0.attn.bias", zeros("BOOL", [1, 1, 4, 4], 16))],
     ["saved frequencies", "llama", withTensor("model.layers.0.self_attn.rotary_emb.inv_freq", zeros("F32", [7], 28))],
     ["shards", "qwen3", inTwoShards],
@@ -123,6 +161,21 @@ describe("a checkpoint that cannot be served", () => {
     ["qwen2", config({ layer_types: ["full_attention"] }), /layer_types: has 1 entries for 3/],
     ["qwen3", config({ layer_types: ["full_attention", "linear_attention"] }), /layer_types.1/],
     ["gpt2", config({ add_cross_attention: true }), /add_cross_attention/],
+    ["qwen3", oldRope({ rope_scaling: { type: "linear" } }), /rope_scaling.factor/],
+    ["qwen3", oldRope({ rope_scaling: { type: "dynamic", factor: 2 } }), /rope_type: only .*linear, llama3 and yarn/],
+    ["qwen3_moe", config({ num_experts_per_tok: 6 }), /num_experts_per_tok: is 6, but there are 5 experts/],
+    ["qwen3_moe", config({ num_experts: 4, num_local_experts: 5 }), /num_experts: is 4, but num_local_experts is 5/],
+    ["qwen3_moe", config({ mlp_only_layers: [] }), /no tensor layers.1.mlp.gate.weight/],
+    ["qwen3_moe", config({ decoder_sparse_step: 3 }), /no tensor layers.0.mlp.gate_proj.weight/],
+    [
+      "qwen3_moe",
+      (copy) => withStackedExperts(copy).set({ moe_intermediate_size: 22 }),
+      /gate_up_proj has the shape \[5, 54, 44\].*\[5, 44, 44\]/,
+    ],
+    ["gemma3_text", config({ final_logit_softcapping: 30 }), /final_logit_softcapping: soft-capping/],
+    ["gemma3_text", config({ use_bidirectional_attention: true }), /use_bidirectional_attention/],
+    ["gemma3_text", config({ rope_parameters: { rope_type: "linear", factor: 8 } }), /rope_parameters/],
+    ["gemma3_text", config({ rope_local_base_freq: 5 }), /rope_theta: given twice/],
     ["opt", config({ do_layer_norm_before: false }), /do_layer_norm_before: OPT-350m.*another size/],
     ["opt", config({ word_embed_proj_dim: 20 }), /word_embed_proj_dim: .*OPT-350m/],
     ["opt", config({ _remove_final_layer_norm: true }), /_remove_final_layer_norm/],
@@ -188,6 +241,23 @@ describe("a program", () => {
     expect((await buildModel(tinyModel("qwen2"))).program.poolWindowTokens).toEqual([Infinity, 50]);
     const wide = new ModelCopy("qwen2").set({ sliding_window: 1024 });
     expect((await buildModel(wide)).program.poolWindowTokens).toEqual([Infinity]);
+  });
+
+  it.each([
+    ["qwen3", { type: "yarn", factor: 4 }, 4096],
+    ["qwen3", { type: "yarn", factor: 4, original_max_position_embeddings: 512 }, 2048],
+    ["qwen3", { type: "yarn", original_max_position_embeddings: 256 }, 1024],
+    ["qwen3", { type: "linear", factor: 2.5 }, 2560],
+    ["gemma3_text", { type: "linear", factor: 8 }, 1024],
+  ])("of %s with the scaling %j has a context of %i", async (family, rope_scaling, contextTokens) => {
+    expect(await buildModel(oldRope({ rope_scaling })(new ModelCopy(family)))).toMatchObject({ contextTokens });
+  });
+
+  it("keeps a window that only a scaled context passes", async () => {
+    const copy = oldRope({ sliding_window: 1024, rope_scaling: { type: "linear", factor: 2 } })(
+      new ModelCopy("mistral"),
+    );
+    expect((await buildModel(copy)).program.poolWindowTokens).toEqual([1024]);
   });
 
   it("follows GPT-2's switches for the attention scale", async () => {

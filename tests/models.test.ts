@@ -1,14 +1,15 @@
 import { readConfig } from "@slipstream/model";
 import { describe, expect, it } from "vitest";
 import { buildModel } from "../packages/engine/src/architectures/index.ts";
-import { ropeFrequencies } from "../packages/engine/src/architectures/rope.ts";
+import { readRope } from "../packages/engine/src/architectures/rope.ts";
+import { ModelCopy } from "./support/model-copy.ts";
 import { FAMILIES, logprobErrors, modelBackends, readReference, tinyModel, tolerance } from "./support/reference.ts";
 
 function withRopeBase(factor) {
   return (program, config) => {
     const { rotaryFrequencies, headSize } = program.operations.find((op) => op.kind === "attend");
     const rope_parameters = { ...config.rope_parameters, rope_theta: config.rope_parameters.rope_theta * factor };
-    const parts = [ropeFrequencies({ rope_parameters }, headSize)];
+    const parts = [readRope({ rope_parameters }, headSize, config.max_position_embeddings).frequencies];
     return { ...program, vectors: program.vectors.with(rotaryFrequencies, { parts }) };
   };
 }
@@ -24,21 +25,43 @@ function withoutLastBias(program) {
   return { ...program, operations: program.operations.with(index, operation) };
 }
 
+const changeAll = (kind, change) => (program) => ({
+  ...program,
+  operations: program.operations.map((op) => (op.kind === kind ? { ...op, ...change } : op)),
+});
+
 const FAULTS = [
   ...["llama", "mistral", "qwen2", "qwen3"].map((family) => [family, "a RoPE base twice too large", withRopeBase(2)]),
-  ...["mistral", "qwen2"].map((family) => [family, "a window one too long", withWindow(1)]),
-  ...["mistral", "qwen2"].map((family) => [family, "a window one too short", withWindow(-1)]),
+  ...["mistral", "qwen2", "gemma3_text"].map((family) => [family, "a window one too long", withWindow(1)]),
+  ...["mistral", "qwen2", "gemma3_text"].map((family) => [family, "a window one too short", withWindow(-1)]),
   ...["llama", "qwen2", "gpt2", "opt"].map((family) => [family, "one bias dropped", withoutLastBias]),
+  ["qwen3_moe", "its experts' weights not normalised", changeAll("experts", { normalizeWeights: false })],
+  ["qwen3_moe", "an expert too many", changeAll("experts", { expertsPerToken: 3 })],
+  ["gemma3_text", "its embedding not scaled", changeAll("embed", { scale: 1 })],
+  ["gemma3_text", "scores scaled by the head size", changeAll("attend", { scale: 24 ** -0.5 })],
 ];
+
+/** A family's tiny checkpoint under other config keys, which its reference names. */
+const VARIANTS = ["linear-rope", "yarn", "yarn-tuned", "unnormalised-experts"];
+
+async function expectAsInTransformers(backend, program, reference) {
+  const errors = await logprobErrors(backend, program, reference);
+  expect(errors.max).toBeLessThan(tolerance(backend, reference).max);
+  expect(errors.mean).toBeLessThan(tolerance(backend, reference).mean);
+}
 
 describe.each(modelBackends())("tiny checkpoints on %s", (_, backend) => {
   it.each(FAMILIES)("%s gives the log-probabilities of float32 transformers over 300 positions", async (family) => {
     const reference = readReference(family);
     const { program, vocabularySize } = await buildModel(tinyModel(family));
     expect(vocabularySize).toBe(reference.vocabularySize);
-    const errors = await logprobErrors(backend, program, reference);
-    expect(errors.max).toBeLessThan(tolerance(backend, reference).max);
-    expect(errors.mean).toBeLessThan(tolerance(backend, reference).mean);
+    await expectAsInTransformers(backend, program, reference);
+  });
+
+  it.each(VARIANTS)("so does the variant %s", async (variant) => {
+    const reference = readReference(variant);
+    const { program } = await buildModel(new ModelCopy(reference.family).set(reference.keys));
+    await expectAsInTransformers(backend, program, reference);
   });
 
   it.each(FAULTS)("%s with %s breaks the tolerance", async (family, _fault, damage) => {

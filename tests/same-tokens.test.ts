@@ -17,8 +17,9 @@ function casesOf(backend, index, backends) {
   const best = backends.findIndex(({ device }) => device === backend.device) === index;
   const precisions = [{}, { quantization: "int8" }, { quantization: "int4" }];
   if (backend.hasFp8 && best) precisions.push({ quantization: "fp8", kvType: "fp8" });
-  const others = best ? FAMILIES.filter((family) => family !== "qwen2") : [];
-  return [...precisions.map((precision) => ["qwen2", precision]), ...others.map((family) => [family, {}])].map(
+  const others = FAMILIES.filter((family) => family !== "qwen2").map((family) => [family, {}]);
+  others.push(["qwen3_moe", { quantization: "int4" }]);
+  return [...precisions.map((precision) => ["qwen2", precision]), ...(best ? others : [])].map(
     ([family, precision]) => [
       `${family} on ${backend.name}, quantisation ${precision.quantization ?? "none"}`,
       { folder: tinyModel(family), device: backend.device, load: backend.load, ...precision },

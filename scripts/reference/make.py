@@ -7,6 +7,7 @@ python scripts/reference/make.py [NAME...]    # all of them, unless some are nam
 import json
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import text_cases
@@ -19,6 +20,15 @@ HERE = Path(__file__).parent
 FIXTURES = HERE.parent.parent / "tests" / "fixtures"
 PASSAGE = (HERE / "passage.txt").read_text(encoding="utf-8")
 REAL_MODELS = {"smollm2-135m": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2-124m": "openai-community/gpt2"}
+YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 256}
+YARN_TUNED = {**YARN, "beta_fast": 8, "beta_slow": 2, "truncate": False, "mscale": 2.0, "mscale_all_dim": 0.5}
+# A family's tiny checkpoint, under other keys in its config.
+VARIANTS = {
+    "linear-rope": ("mistral", {"rope_parameters": {"rope_type": "linear", "rope_theta": 1e4, "factor": 2.5}}),
+    "yarn": ("qwen3", {"rope_parameters": YARN}),
+    "yarn-tuned": ("qwen2", {"rope_parameters": YARN_TUNED}),
+    "unnormalised-experts": ("qwen3_moe", {"norm_topk_prob": False, "num_experts_per_tok": 4}),
+}
 POSITIONS = 300
 TOP = 3
 
@@ -26,28 +36,45 @@ TOP = 3
 @torch.no_grad()
 def score(model, dtype, tokens, vocabulary_size):
     """[positions, 1 + TOP]: the log-probability of the next token, then the highest few. Padding ids have none."""
-    network = AutoModelForCausalLM.from_pretrained(model, dtype=dtype, attn_implementation="eager")
+    network = AutoModelForCausalLM.from_pretrained(
+        model, dtype=dtype, attn_implementation="eager", experts_implementation="eager"
+    )
     logits = network(torch.tensor([tokens[:-1]])).logits[0, :, :vocabulary_size]
     logprobs = logits.float().log_softmax(-1)
     return torch.cat([logprobs.gather(1, torch.tensor(tokens[1:])[:, None]), logprobs.topk(TOP).values], dim=1)
 
 
-def write_reference(name, model):
-    tokenizer = AutoTokenizer.from_pretrained(model)
+def scored_passage(model, tokenizer):
     tokens = tokenizer.encode(PASSAGE)[: POSITIONS + 1]
     assert len(tokens) == POSITIONS + 1
     exact = score(model, torch.float32, tokens, len(tokenizer))
     error = (score(model, torch.bfloat16, tokens, len(tokenizer)) - exact).abs()
-    reference = {
+    return {
         "tokens": tokens,
         "logprobs": [[round(value, 4) for value in row] for row in exact.tolist()],
         "bf16Error": {"max": round(error.max().item(), 4), "mean": round(error.mean().item(), 4)},
+    }
+
+
+def write_reference(name, model):
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    reference = {
+        **scored_passage(model, tokenizer),
         "vocabularySize": len(tokenizer),
         "texts": text_cases.encoded_texts(tokenizer),
         "chats": text_cases.encoded_chats(tokenizer),
     }
     write_json(name, reference)
     print(name, reference["bf16Error"])
+
+
+def write_variant(name, family, keys):
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(FIXTURES / "models" / family, folder, dirs_exist_ok=True)
+        config = Path(folder) / "config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | keys))
+        scored = scored_passage(folder, AutoTokenizer.from_pretrained(folder))
+    write_json(name, {"family": family, "keys": keys, **scored})
 
 
 def write_json(name, members):
@@ -60,9 +87,11 @@ def write_json(name, members):
 def main(names):
     transformers.logging.disable_progress_bar()
     (FIXTURES / "reference").mkdir(parents=True, exist_ok=True)
-    for name in names or [*tiny_models.FAMILIES, *REAL_MODELS, "jinja"]:
+    for name in names or [*tiny_models.FAMILIES, *VARIANTS, *REAL_MODELS, "jinja"]:
         if name == "jinja":
             write_json(name, text_cases.renderings())
+        elif name in VARIANTS:
+            write_variant(name, *VARIANTS[name])
         elif name in REAL_MODELS:
             write_reference(name, REAL_MODELS[name])
         else:

@@ -1,4 +1,4 @@
-"""Small tokenizers of the two kinds that the supported families use, trained on one passage."""
+"""Small tokenizers of the kinds that the supported families use, trained on one passage."""
 
 import json
 
@@ -23,26 +23,42 @@ def byte_level(passage, *, adds_bos=False, nfc=False):
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<|begin_of_text|>", eos_token="<|im_end|>")
 
 
-def sentencepiece(passage):
-    """Laid out like Mistral's: control tokens, a token for each byte, then pieces in which a space is written ▁."""
+def pieces_tokenizer(passage, control):
+    """Control tokens, a token for each byte, then pieces in which a space is written ▁."""
     learner = Tokenizer(models.BPE())
     learner.pre_tokenizer = pre_tokenizers.Metaspace()
     words = passage.encode("ascii", "ignore").decode().split() + ["two plus two"] * 20
     learner.train_from_iterator(words, trainers.BpeTrainer(vocab_size=SIZE - 256))
     learned = json.loads(learner.to_str())["model"]
 
-    control = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[TOOLS]"]
     pieces = control + [f"<0x{byte:02X}>" for byte in range(256)] + list(learned["vocab"])
     vocabulary = {piece: index for index, piece in enumerate(pieces)}
     merges = [tuple(pair) for pair in learned["merges"]]
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.add_special_tokens(control)
+    return tokenizer
+
+
+def sentencepiece(passage):
+    """Laid out like Mistral's."""
+    tokenizer = pieces_tokenizer(passage, ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[TOOLS]"])
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
     tokenizer.decoder = decoders.Sequence(
         [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
     )
-    tokenizer.add_special_tokens(control)
     prepend(tokenizer, "<s>")
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>", unk_token="<unk>")
+
+
+def gemma(passage):
+    """Laid out like Gemma's, which puts no space before a text and strips none after it."""
+    tokenizer = pieces_tokenizer(passage, ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"])
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    prepend(tokenizer, "<bos>")
+    special_tokens = {"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>"}
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special_tokens)
 
 
 def prepend(tokenizer, bos):

@@ -6,7 +6,7 @@ import { loadTextCodec, readTextFiles } from "@slipstream/model";
 import { expect } from "vitest";
 import { Driver } from "../../packages/kernels/src/testing/driver.ts";
 
-export const FAMILIES = ["llama", "mistral", "qwen2", "qwen3", "gpt2", "opt"];
+export const FAMILIES = ["llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gemma3_text", "gpt2", "opt"];
 export const CPU_TOLERANCE = 0.05;
 
 const fixture = (path) => fileURLToPath(new URL(`../fixtures/${path}`, import.meta.url));

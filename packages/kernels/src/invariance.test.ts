@@ -9,6 +9,11 @@ import { Random } from "./testing/noise.ts";
 import { formatsOf, LAYER_NORMED, TINY } from "./testing/shapes.ts";
 
 const WIDE = { width: 200, feedForward: 600, heads: 4, kvHeads: 2, headSize: 64, windowTokens: [Infinity, 45] };
+const MIXED = {
+  windowTokens: [Infinity, 21],
+  outputNorms: true,
+  experts: { count: 6, expertsPerToken: 3, normalizeWeights: false },
+};
 /** One layer of Llama-3.1-8B: a GPU chooses its kernels and its slices of a sum by shape. */
 const REAL = { width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128, vocabularySize: 32000 };
 const ROW_COUNTS = [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 100, 127, 128, 129, 200, 257, 400];
@@ -36,6 +41,7 @@ describe.each(backendsUnderTest())("$name gives the same bits", (backend) => {
     ? [{ name: "tiny", windowTokens: [Infinity, 21] }]
     : [
         { name: "wide", ...WIDE },
+        { name: "experts and normed outputs", ...MIXED },
         { name: "layer-normed", ...LAYER_NORMED, type: "f32", learnedPositions: LIMITS.maxPositions },
         ...(backend.device === "cuda" ? [{ name: "real", ...REAL }] : []),
       ];

@@ -28,6 +28,11 @@ const CASES = [
   { name: "heads of 80, ReLU", shape: { heads: 2, kvHeads: 2, headSize: 80, activation: "relu", gated: false } },
   { name: "heads of 128, gated GELU", shape: { heads: 2, headSize: 128, activation: "gelu_tanh" } },
   { name: "layer norms under a gate with no activation", shape: { norm: "layer", activation: "none" } },
+  { name: "normed outputs and a scaled embedding", quantized: true, shape: { outputNorms: true } },
+  {
+    name: "layer-normed inputs and biases under normed outputs, over two layers",
+    shape: { ...LAYER_NORMED, outputNorms: true, width: 270, windowTokens: [9, Infinity] },
+  },
   { name: "windows of 1, 7 and 45 beside full attention", tokens: 110, shape: { windowTokens: [45, Infinity, 7, 1] } },
   { name: "1,100 positions", tokens: 1100, shape: { width: 20, feedForward: 12, heads: 1, vocabularySize: 31 } },
   {

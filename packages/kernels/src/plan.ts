@@ -43,7 +43,7 @@ export interface Plan {
   readonly targets: Int32Array;
   /**
    * Operations that this step leaves out, by ascending index. They make up whole branches: a branch is all that follows
-   * the embedding or an accumulating `linear`, up to and including the next accumulating `linear`.
+   * the embedding or the last branch, up to and including the next accumulating `linear` or `experts`.
    */
   readonly skippedOperations?: Int32Array;
 }

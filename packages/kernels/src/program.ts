@@ -36,6 +36,8 @@ export interface Matrix {
 /** The values of its parts, end to end. */
 export interface Vector {
   readonly parts: readonly Tensor[];
+  /** Added to each value, in float32. */
+  readonly offset?: number;
 }
 
 export interface Norm {
@@ -48,11 +50,13 @@ export interface Norm {
 
 export type Activation = "none" | "silu" | "gelu_tanh" | "relu";
 
-/** output = tokens[token] + positions[position] */
+/** output = scale × tokens[token] + positions[position] */
 export interface Embed {
   readonly kind: "embed";
   readonly tokens: number;
   readonly positions?: number;
+  /** 1 by default. */
+  readonly scale?: number;
   readonly output: number;
 }
 
@@ -69,6 +73,8 @@ export interface Linear {
   readonly activation: Activation;
   readonly gated: boolean;
   readonly accumulate: boolean;
+  /** Only with `accumulate`: the output passes through this norm before it is added. */
+  readonly outputNorm?: Norm;
   readonly output: number;
 }
 
@@ -91,6 +97,31 @@ export interface Attend {
   readonly output: number;
 }
 
+/** A gated feed-forward. `up` has two parts, as a gated `Linear`'s matrix does. */
+export interface Expert {
+  readonly up: number;
+  readonly down: number;
+}
+
+/**
+ * With x = norm(input), each row chooses the experts with the greatest of router · x, and ties go to the lowest. In
+ * ascending order, each chosen expert then adds weight × down · gated(up · x) to the output. The weights are the softmax
+ * of router · x over the chosen experts with `normalizeWeights`, and over all of them without.
+ */
+export interface Experts {
+  readonly kind: "experts";
+  readonly input: number;
+  readonly norm: Norm;
+  /** A matrix with a row for each expert. */
+  readonly router: number;
+  /** All of one shape and stored type. */
+  readonly experts: readonly Expert[];
+  readonly expertsPerToken: number;
+  readonly normalizeWeights: boolean;
+  readonly activation: Activation;
+  readonly output: number;
+}
+
 /** logits = matrix · norm(input), for a step's output rows alone, then sampling or scoring. */
 export interface Sample {
   readonly kind: "sample";
@@ -101,4 +132,4 @@ export interface Sample {
   readonly vocabularySize: number;
 }
 
-export type Operation = Embed | Linear | Attend | Sample;
+export type Operation = Embed | Linear | Attend | Experts | Sample;

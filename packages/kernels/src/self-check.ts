@@ -13,11 +13,12 @@ const VOCABULARY_SIZE = 100;
 const PROMPT_TOKENS = 40;
 const LIMITS = { maxSlots: 1, maxStepTokens: PROMPT_TOKENS, maxStepOutputs: PROMPT_TOKENS, maxPositions: 64 };
 
-/** One narrow layer that takes the same kernels as the model: its stored type, head size, norms and activation. */
+/** One narrow layer that takes the same kernels as the model: its stored type, head size, norms, activation and experts. */
 function miniatureOf({ operations, matrices }: Program): Program {
   const linears = operations.filter((operation) => operation.kind === "linear");
   const attend = operations.find((operation) => operation.kind === "attend");
-  const hidden = linears.find((linear) => linear.activation !== "none");
+  const experts = operations.find((operation) => operation.kind === "experts");
+  const hidden = experts ? { ...experts, gated: true } : linears.find((linear) => linear.activation !== "none");
   return syntheticProgram({
     type: matrices[0]?.parts[0]?.type ?? "bf16",
     width: 128,
@@ -31,6 +32,9 @@ function miniatureOf({ operations, matrices }: Program): Program {
     gated: hidden?.gated ?? true,
     biases: linears.some((linear) => linear.bias !== undefined),
     headNorms: attend?.queryNorm !== undefined,
+    outputNorms: linears.some((linear) => linear.outputNorm !== undefined),
+    // Every expert is chosen, since rounding alone could tip a choice between two.
+    experts: experts && { count: 3, expertsPerToken: 3, normalizeWeights: true },
     learnedPositions: attend?.rotaryFrequencies === undefined ? LIMITS.maxPositions : undefined,
     tied: false,
     vocabularySize: VOCABULARY_SIZE,

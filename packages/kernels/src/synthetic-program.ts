@@ -1,4 +1,15 @@
-import type { Activation, Attend, Linear, Norm, Operation, Program, StoredType, Tensor } from "./program.ts";
+import type {
+  Activation,
+  Attend,
+  Experts,
+  Linear,
+  Norm,
+  Operation,
+  Program,
+  StoredType,
+  Tensor,
+  Vector,
+} from "./program.ts";
 
 export interface SyntheticShape {
   readonly type: StoredType;
@@ -14,6 +25,10 @@ export interface SyntheticShape {
   readonly gated: boolean;
   readonly biases: boolean;
   readonly headNorms: boolean;
+  /** Each branch's output is normed before it is added, and the embedding is scaled. */
+  readonly outputNorms?: boolean;
+  /** Each feed-forward is then a mixture of this many, all gated and without biases. */
+  readonly experts?: Pick<Experts, "expertsPerToken" | "normalizeWeights"> & { readonly count: number };
   /** The rows of a position embedding, which then replaces rotation. */
   readonly learnedPositions?: number;
   readonly tied: boolean;
@@ -27,7 +42,7 @@ const GAIN = 1.5;
 
 class RandomWeights {
   readonly matrices: { parts: Tensor[] }[] = [];
-  readonly vectors: { parts: Tensor[] }[] = [];
+  readonly vectors: Vector[] = [];
   readonly #shape: SyntheticShape;
   #seed = 0;
 
@@ -48,6 +63,12 @@ class RandomWeights {
     return { kind, weight: this.#vector([width], 1), bias, epsilon: 1e-5 };
   }
 
+  /** An RMS norm whose weights are stored less one. */
+  centredNorm(width: number): Norm {
+    const weight = this.vectors.push({ parts: [this.#tensor(1, width, 0, 0.25)], offset: 1 }) - 1;
+    return { kind: "rms", weight, epsilon: 1e-5 };
+  }
+
   rotaryFrequencies(): number {
     const columns = this.#shape.headSize / 2;
     const values = Float32Array.from({ length: columns }, (_, i) => 10_000 ** (-i / columns));
@@ -63,6 +84,26 @@ class RandomWeights {
   }
 }
 
+function mixture(
+  { width, feedForward, activation }: SyntheticShape,
+  { count, ...routing }: NonNullable<SyntheticShape["experts"]>,
+  weights: RandomWeights,
+): Experts {
+  return {
+    kind: "experts",
+    input: BUFFER.residual,
+    norm: weights.norm(width),
+    router: weights.matrix([count], width, 1 / Math.sqrt(width)),
+    experts: Array.from({ length: count }, () => ({
+      up: weights.matrix([feedForward, feedForward], width),
+      down: weights.matrix([width], feedForward),
+    })),
+    ...routing,
+    activation,
+    output: BUFFER.residual,
+  };
+}
+
 function layer(shape: SyntheticShape, weights: RandomWeights, attention: Pick<Attend, "pool" | "rotaryFrequencies">) {
   const { width, feedForward, heads, kvHeads, headSize, activation, gated } = shape;
   const product = (input: number, columns: number, output: number, partRows: number[]): Linear => ({
@@ -74,6 +115,7 @@ function layer(shape: SyntheticShape, weights: RandomWeights, attention: Pick<At
     activation: "none",
     gated: false,
     accumulate: output === BUFFER.residual,
+    ...(output === BUFFER.residual && shape.outputNorms && { outputNorm: weights.centredNorm(width) }),
     output,
   });
   const headNorm = () => (shape.headNorms ? weights.norm(headSize, "rms") : undefined);
@@ -93,8 +135,12 @@ function layer(shape: SyntheticShape, weights: RandomWeights, attention: Pick<At
       ...attention,
     },
     product(BUFFER.attended, heads * headSize, BUFFER.residual, [width]),
-    { ...product(BUFFER.residual, width, BUFFER.hidden, hiddenRows), activation, gated },
-    product(BUFFER.hidden, feedForward, BUFFER.residual, [width]),
+    ...(shape.experts
+      ? [mixture(shape, shape.experts, weights)]
+      : [
+          { ...product(BUFFER.residual, width, BUFFER.hidden, hiddenRows), activation, gated },
+          product(BUFFER.hidden, feedForward, BUFFER.residual, [width]),
+        ]),
   ] satisfies Operation[];
 }
 
@@ -108,7 +154,7 @@ export function syntheticProgram(shape: SyntheticShape): Program {
   const positions = learnedPositions ? weights.matrix([learnedPositions], width, 0.25) : undefined;
   const rotaryFrequencies = learnedPositions ? undefined : weights.rotaryFrequencies();
   const operations: Operation[] = [
-    { kind: "embed", tokens, positions, output: BUFFER.residual },
+    { kind: "embed", tokens, positions, ...(shape.outputNorms && { scale: GAIN }), output: BUFFER.residual },
     ...shape.windowTokens.flatMap((window) =>
       layer(shape, weights, { pool: poolWindowTokens.indexOf(window), rotaryFrequencies }),
     ),

@@ -8,10 +8,12 @@ import {
   readVocabulary,
 } from "@slipstream/model";
 import { type Architecture, type Config, configError } from "./config.ts";
+import { gemma3, gemma3Text } from "./gemma3.ts";
 import { gpt2 } from "./gpt2.ts";
 import { llama, mistral, qwen2, qwen3 } from "./llama.ts";
 import { opt } from "./opt.ts";
 import { ProgramBuilder } from "./program-builder.ts";
+import { qwen3Moe } from "./qwen3-moe.ts";
 import { RandomWeights } from "./random-weights.ts";
 import { StoredWeights } from "./stored-weights.ts";
 import { identifyWeights } from "./weights-id.ts";
@@ -27,7 +29,9 @@ export interface BuiltModel {
 }
 
 /** By `model_type`. */
-const ARCHITECTURES = new Map<unknown, Architecture>(Object.entries({ llama, mistral, qwen2, qwen3, gpt2, opt }));
+const ARCHITECTURES = new Map<unknown, Architecture>(
+  Object.entries({ llama, mistral, qwen2, qwen3, qwen3_moe: qwen3Moe, gemma3, gemma3_text: gemma3Text, gpt2, opt }),
+);
 
 /** Turns a model folder into a program. It reads headers and small samples, and leaves the weights to the runner. */
 export async function buildModel(

@@ -1,5 +1,16 @@
-import type { Activation, Linear, Matrix, Norm, Operation, Program, Tensor, Vector } from "@slipstream/kernels";
-import type { NormWeights, Projection } from "./weights.ts";
+import type {
+  Activation,
+  Experts,
+  Linear,
+  Matrix,
+  Norm,
+  Operation,
+  Program,
+  Tensor,
+  Vector,
+} from "@slipstream/kernels";
+import type { Rope } from "./rope.ts";
+import type { GatedFeedForward, NormWeights, Projection } from "./weights.ts";
 
 /** A buffer's rows, as the next operation is to read them. */
 export interface Rows {
@@ -15,9 +26,15 @@ export interface Attention {
   readonly windowTokens?: number | undefined;
   /** 1 / √headSize by default. */
   readonly scale?: number;
-  readonly rope?: Tensor;
+  readonly rope?: Rope;
   readonly queryNorm?: NormWeights | undefined;
   readonly keyNorm?: NormWeights | undefined;
+}
+
+export interface Mixture extends Pick<Experts, "expertsPerToken" | "normalizeWeights"> {
+  readonly router: Tensor;
+  /** They have no biases. */
+  readonly experts: readonly GatedFeedForward[];
 }
 
 /**
@@ -36,12 +53,13 @@ export class ProgramBuilder {
     this.#tokenizerSize = tokenizerSize;
   }
 
-  embed(tokens: Tensor, { positions }: { positions?: Tensor } = {}): Rows {
+  embed(tokens: Tensor, { positions, scale }: { positions?: Tensor; scale?: number } = {}): Rows {
     const output = this.#buffer("residual", tokens.columns);
     this.#operations.push({
       kind: "embed",
       tokens: this.#matrix([tokens]),
       ...(positions && { positions: this.#matrix([positions]) }),
+      ...(scale && { scale }),
       output,
     });
     return { buffer: output };
@@ -56,19 +74,37 @@ export class ProgramBuilder {
   linear(
     x: Rows,
     projections: Projection | Parts<Projection>,
-    options: { activation?: Activation; addTo?: Rows } = {},
+    options: { activation?: Activation; addTo?: Rows; outputNorm?: NormWeights } = {},
   ): Rows {
     const parts: Parts<Projection> = "weight" in projections ? [projections] : projections;
-    const { activation = "none", addTo } = options;
+    const { activation = "none", addTo, outputNorm } = options;
     const width = parts.reduce((sum, part) => sum + part.weight.rows, 0);
     const output = addTo?.buffer ?? this.#buffer(activation === "none" ? "projected" : "activated", width);
-    return this.#linear(x, parts, { activation, gated: false, accumulate: addTo !== undefined, output });
+    const normed = outputNorm && { outputNorm: this.#norm(outputNorm) };
+    return this.#linear(x, parts, { activation, gated: false, accumulate: addTo !== undefined, ...normed, output });
   }
 
   /** activation(gate · x) × (up · x) */
   gatedLinear(x: Rows, gate: Projection, up: Projection, activation: Activation): Rows {
     const output = this.#buffer("activated", gate.weight.rows);
     return this.#linear(x, [gate, up], { activation, gated: true, accumulate: false, output });
+  }
+
+  /** Adds to each row what its chosen experts make of its norm. */
+  addExperts(x: Rows, norm: NormWeights, { router, experts, ...routing }: Mixture, activation: Activation): void {
+    this.#operations.push({
+      kind: "experts",
+      input: x.buffer,
+      norm: this.#norm(norm),
+      router: this.#matrix([router]),
+      experts: experts.map(({ gate, up, down }) => ({
+        up: this.#matrix([gate.weight, up.weight]),
+        down: this.#matrix([down.weight]),
+      })),
+      ...routing,
+      activation,
+      output: x.buffer,
+    });
   }
 
   attend(qkv: Rows, attention: Attention): Rows {
@@ -82,8 +118,8 @@ export class ProgramBuilder {
       headSize,
       ...(queryNorm && { queryNorm: this.#norm(queryNorm) }),
       ...(keyNorm && { keyNorm: this.#norm(keyNorm) }),
-      ...(rope && { rotaryFrequencies: this.#vector([rope]) }),
-      scale: attention.scale ?? 1 / Math.sqrt(headSize),
+      ...(rope && { rotaryFrequencies: this.#vector([rope.frequencies]) }),
+      scale: (attention.scale ?? 1 / Math.sqrt(headSize)) * (rope?.scoreFactor ?? 1),
       pool: this.#pools.idOf(windowTokens, windowTokens),
       output,
     });
@@ -125,16 +161,16 @@ export class ProgramBuilder {
     return { buffer: epilogue.output };
   }
 
-  #norm({ kind, weight, bias, epsilon }: NormWeights): Norm {
-    return { kind, weight: this.#vector([weight]), ...(bias && { bias: this.#vector([bias]) }), epsilon };
+  #norm({ kind, weight, weightOffset, bias, epsilon }: NormWeights): Norm {
+    return { kind, weight: this.#vector([weight], weightOffset), ...(bias && { bias: this.#vector([bias]) }), epsilon };
   }
 
   #matrix(parts: Parts<Tensor>): number {
     return this.#matrices.idOf(parts[0], { parts });
   }
 
-  #vector(parts: Parts<Tensor>): number {
-    return this.#vectors.idOf(parts[0], { parts });
+  #vector(parts: Parts<Tensor>, offset?: number): number {
+    return this.#vectors.idOf(parts[0], { parts, ...(offset && { offset }) });
   }
 
   #buffer(use: string, width: number): number {
@@ -143,7 +179,7 @@ export class ProgramBuilder {
 }
 
 type Parts<T> = readonly [T, ...T[]];
-type Epilogue = Pick<Linear, "activation" | "gated" | "accumulate" | "output">;
+type Epilogue = Pick<Linear, "activation" | "gated" | "accumulate" | "outputNorm" | "output">;
 
 /** A list that holds one value for each key. */
 class Table<Key, Value> {

@@ -25,6 +25,8 @@ export class RandomWeights implements Weights {
     return { type: this.#type, rows, columns, source };
   }
 
+  stack(): undefined {}
+
   embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor } {
     const input = this.tensor(name, "embedding", rows, columns);
     return { input, output: tied ? input : this.tensor(OUTPUT_LAYER, "embedding", rows, columns) };

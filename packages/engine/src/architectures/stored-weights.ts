@@ -5,7 +5,9 @@ import { OUTPUT_LAYER, type Role, type Weights } from "./weights.ts";
 import { digestTensor } from "./weights-id.ts";
 
 const STORED_TYPES: Readonly<Record<string, StoredType>> = { BF16: "bf16", F16: "f16", F32: "f32" };
-const MODEL_PREFIX = /^(model|transformer)\./;
+const MODEL_PREFIX = /^((language_)?model\.|transformer\.)+/;
+/** A multimodal checkpoint is served as its text model. */
+const VISION = /^(vision_tower|multi_modal_projector)\./;
 /** Old checkpoints saved these constants, which transformers now computes and never loads. */
 const DERIVED = /\.(rotary_emb\.inv_freq|attn\.bias|attn\.masked_bias)$/;
 
@@ -19,34 +21,21 @@ export class StoredWeights implements Weights {
     for (const [fullName, tensor] of tensors) {
       const name = fullName.replace(MODEL_PREFIX, "");
       if (this.#unused.has(name)) throw modelError(`the checkpoint has ${name} both with and without a prefix`);
-      if (!DERIVED.test(`.${name}`)) this.#unused.set(name, tensor);
+      if (!DERIVED.test(`.${name}`) && !VISION.test(name)) this.#unused.set(name, tensor);
     }
   }
 
   tensor(name: string, role: Role, rows: number, columns: number): Tensor {
-    const stored = this.#unused.get(name);
-    if (!stored) throw modelError(`the checkpoint has no tensor ${name}, which config.json calls for`);
-    this.#unused.delete(name);
-    const type = STORED_TYPES[stored.dtype];
-    if (!type) {
-      throw modelError(
-        `${name} is ${stored.dtype}; use a BF16, F16 or F32 checkpoint, with --quantize to shrink it at load`,
-      );
-    }
     const transposed = role === "transposed matrix";
     const shape = role === "norm" || role === "bias" ? [columns] : transposed ? [columns, rows] : [rows, columns];
-    if (shape.join() !== stored.shape.join()) {
-      throw modelError(
-        `${name} has the shape [${stored.shape.join(", ")}], but config.json implies [${shape.join(", ")}]`,
-      );
-    }
-    if (role === "matrix") this.#checkModuleDtype(name, stored.dtype);
-    return {
-      type,
-      rows,
-      columns,
-      source: { kind: "file", path: stored.path, offsetBytes: stored.offsetBytes, transposed },
-    };
+    const tensor = { ...this.#take(name, shape, transposed), rows, columns };
+    if (role === "matrix") this.#checkModuleType(name, tensor.type);
+    return tensor;
+  }
+
+  stack(name: string, count: number, rows: number, columns: number): Tensor | undefined {
+    if (!this.#unused.has(name)) return undefined;
+    return { ...this.#take(name, [count, rows, columns], false), rows: count * rows, columns };
   }
 
   embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor } {
@@ -73,7 +62,26 @@ export class StoredWeights implements Weights {
       throw modelError(`the checkpoint has the tensor ${name}, which the model in config.json has no place for`);
   }
 
-  #checkModuleDtype(name: string, dtype: string): void {
+  #take(name: string, shape: readonly number[], transposed: boolean): Pick<Tensor, "type" | "source"> {
+    const stored = this.#unused.get(name);
+    if (!stored) throw modelError(`the checkpoint has no tensor ${name}, which config.json calls for`);
+    this.#unused.delete(name);
+    const type = STORED_TYPES[stored.dtype];
+    if (!type) {
+      throw modelError(
+        `${name} is ${stored.dtype}; use a BF16, F16 or F32 checkpoint, with --quantize to shrink it at load`,
+      );
+    }
+    if (shape.join() !== stored.shape.join()) {
+      throw modelError(
+        `${name} has the shape [${stored.shape.join(", ")}], but config.json implies [${shape.join(", ")}]`,
+      );
+    }
+    return { type, source: { kind: "file", path: stored.path, offsetBytes: stored.offsetBytes, transposed } };
+  }
+
+  #checkModuleType(name: string, type: StoredType): void {
+    const dtype = type.toUpperCase();
     const module = name.split(".").slice(0, -2).join(".");
     const expected = this.#moduleDtypes.get(module) ?? dtype;
     if (dtype !== expected) throw modelError(`${name} is ${dtype}, but other matrices of ${module} are ${expected}`);

@@ -7,6 +7,8 @@ export type Role = "embedding" | "matrix" | "transposed matrix" | "norm" | "bias
 export interface Weights {
   /** A norm or bias has one row. */
   tensor(name: string, role: Role, rows: number, columns: number): Tensor;
+  /** The rows of `count` matrices that are stored as one tensor, if there is a tensor of this name. */
+  stack(name: string, count: number, rows: number, columns: number): Tensor | undefined;
   /** The token embedding of this name and the output layer. When they are tied, both are the same object. */
   embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor };
   /** Refuses a checkpoint with tensors that the architecture did not ask for. */
@@ -41,9 +43,32 @@ export function projection(
   };
 }
 
+export type GatedFeedForward = Readonly<Record<"gate" | "up" | "down", Projection>>;
+
+export function gatedFeedForward(
+  weights: Weights,
+  name: string,
+  width: number,
+  hiddenWidth: number,
+  bias = false,
+): GatedFeedForward {
+  return {
+    gate: projection(weights, `${name}.gate_proj`, hiddenWidth, width, { bias }),
+    up: projection(weights, `${name}.up_proj`, hiddenWidth, width, { bias }),
+    down: projection(weights, `${name}.down_proj`, width, hiddenWidth, { bias }),
+  };
+}
+
 export interface NormWeights extends Projection {
   readonly kind: "rms" | "layer";
   readonly epsilon: number;
+  /** Added to each stored weight. */
+  readonly weightOffset?: number;
+}
+
+/** An RMS norm whose weights are stored less one, and so lie around zero as a bias does. */
+export function centredNorm(weights: Weights, name: string, width: number, epsilon: number): NormWeights {
+  return { kind: "rms", epsilon, weight: weights.tensor(`${name}.weight`, "bias", 1, width), weightOffset: 1 };
 }
 
 /** A layer norm has a bias, and an RMS norm has none. */

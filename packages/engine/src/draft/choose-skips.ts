@@ -1,5 +1,6 @@
 import { assemblePlan, PLAIN_ADMISSION, type Program, type Runner, SAMPLE } from "@slipstream/kernels";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { expertBytesRead } from "../cost/experts.ts";
 import { sum } from "../statistics.ts";
 
 /** Plain prose, on which to see what the model can do without. */
@@ -56,8 +57,10 @@ function listBranches({ operations }: Program, matrixBytes: readonly number[]) {
   for (const [index, operation] of operations.entries()) {
     if (operation.kind === "embed") continue;
     run.push(index);
-    if (operation.kind !== "attend") bytes += matrixBytes[operation.matrix] as number;
-    if (operation.kind !== "linear" || !operation.accumulate) continue;
+    if (operation.kind === "experts") bytes += expertBytesRead(operation, matrixBytes, 1);
+    else if (operation.kind !== "attend") bytes += matrixBytes[operation.matrix] as number;
+    const endsBranch = operation.kind === "linear" ? operation.accumulate : operation.kind === "experts";
+    if (!endsBranch) continue;
     branches.push({ operations: run, bytes });
     [run, bytes] = [[], 0];
   }

@@ -1,5 +1,6 @@
-import type { Attend, Linear, Matrix, Operation, Program, RunnerInfo } from "@slipstream/kernels";
+import type { Attend, Expert, Linear, Matrix, Operation, Program, RunnerInfo } from "@slipstream/kernels";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { expertBytesRead } from "../cost/experts.ts";
 import { Work } from "../cost/work.ts";
 import { sum } from "../statistics.ts";
 import type { Probe, ProbeSpan } from "./probe.ts";
@@ -24,6 +25,7 @@ export function roleOf({ operations }: Program, index: number): string {
   const operation = operations[index] as Operation;
   if (operation.kind === "embed") return "embedding";
   if (operation.kind === "attend") return "attention";
+  if (operation.kind === "experts") return "experts";
   if (operation.kind === "sample") return "output layer and sampling";
   if (operations[index + 1]?.kind === "attend") return "query, key and value";
   if (operations[index - 1]?.kind === "attend") return "attention output";
@@ -43,13 +45,20 @@ function demandOf(operation: Operation, program: Program, info: RunnerInfo, span
     const flops = 4 * work.pairs * operation.heads * operation.headSize;
     return { bytes: work.context * cachedBytesPerToken(operation, program, info), flops };
   }
+  const weightsOf = (matrix: number): number =>
+    sum((program.matrices[matrix] as Matrix).parts.map((part) => part.rows * part.columns));
+  if (operation.kind === "experts") {
+    const { up, down } = operation.experts[0] as Expert;
+    const weights = weightsOf(operation.router) + operation.expertsPerToken * (weightsOf(up) + weightsOf(down));
+    return { bytes: expertBytesRead(operation, info.matrixBytes, work.tokens), flops: 2 * work.tokens * weights };
+  }
   const matrix = operation.kind === "embed" ? operation.tokens : operation.matrix;
   const { parts } = program.matrices[matrix] as Matrix;
   const bytes = info.matrixBytes[matrix] as number;
   if (operation.kind === "embed")
     return { bytes: (work.tokens * bytes) / sum(parts.map(({ rows }) => rows)), flops: 0 };
   const rows = operation.kind === "sample" ? work.outputs : work.tokens;
-  return { bytes: rows > 0 ? bytes : 0, flops: 2 * rows * sum(parts.map((part) => part.rows * part.columns)) };
+  return { bytes: rows > 0 ? bytes : 0, flops: 2 * rows * weightsOf(matrix) };
 }
 
 /** The layers of a pool share its blocks in proportion to their keys' width. */

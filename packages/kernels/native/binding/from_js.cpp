@@ -33,15 +33,24 @@ Norm readNorm(Field norm) {
           norm["epsilon"].real()};
 }
 
+Activation readActivation(Field activation) {
+  return activation.oneOf<Activation>({"none", "silu", "gelu_tanh", "relu"});
+}
+
+Vector readVectorField(Field vector) {
+  return {vector["parts"].list(readTensor), vector["offset"].optional(&Field::real).value_or(0)};
+}
+
 Linear readLinear(Field linear) {
   return {
       .input = linear["input"].natural(),
       .norm = linear["norm"].optional(readNorm),
       .matrix = linear["matrix"].natural(),
       .bias = readOptionalId(linear["bias"]),
-      .activation = linear["activation"].oneOf<Activation>({"none", "silu", "gelu_tanh", "relu"}),
+      .activation = readActivation(linear["activation"]),
       .gated = linear["gated"].boolean(),
       .accumulate = linear["accumulate"].boolean(),
+      .outputNorm = linear["outputNorm"].optional(readNorm),
       .output = linear["output"].natural(),
   };
 }
@@ -61,14 +70,31 @@ Attend readAttend(Field attend) {
   };
 }
 
+Expert readExpert(Field expert) { return {expert["up"].natural(), expert["down"].natural()}; }
+
+Experts readExperts(Field experts) {
+  return {
+      .input = experts["input"].natural(),
+      .norm = readNorm(experts["norm"]),
+      .router = experts["router"].natural(),
+      .experts = experts["experts"].list(readExpert),
+      .expertsPerToken = experts["expertsPerToken"].natural(),
+      .normalizeWeights = experts["normalizeWeights"].boolean(),
+      .activation = readActivation(experts["activation"]),
+      .output = experts["output"].natural(),
+  };
+}
+
 Operation readOperation(Field operation) {
-  enum class Kind { embed, linear, attend, sample };
-  const Kind kind = operation["kind"].oneOf<Kind>({"embed", "linear", "attend", "sample"});
+  enum class Kind { embed, linear, attend, experts, sample };
+  const Kind kind = operation["kind"].oneOf<Kind>({"embed", "linear", "attend", "experts", "sample"});
   if (kind == Kind::embed) {
-    return Embed{operation["tokens"].natural(), readOptionalId(operation["positions"]), operation["output"].natural()};
+    return Embed{operation["tokens"].natural(), readOptionalId(operation["positions"]),
+                 operation["scale"].optional(&Field::real).value_or(1), operation["output"].natural()};
   }
   if (kind == Kind::linear) return readLinear(operation);
   if (kind == Kind::attend) return readAttend(operation);
+  if (kind == Kind::experts) return readExperts(operation);
   return Sample{operation["input"].natural(), readNorm(operation["norm"]), operation["matrix"].natural(),
                 operation["vocabularySize"].natural()};
 }
@@ -116,7 +142,7 @@ std::vector<Span> readSpans(Field field) {
 Program readProgram(Field program) {
   return {
       program["matrices"].list([](Field matrix) { return Matrix{matrix["parts"].list(readTensor)}; }),
-      program["vectors"].list([](Field vector) { return Vector{vector["parts"].list(readTensor)}; }),
+      program["vectors"].list(readVectorField),
       program["bufferWidths"].list(&Field::natural),
       program["poolWindowTokens"].list([](Field window) { return window.naturalUpTo(kInfiniteWindow); }),
       program["operations"].list(readOperation),

@@ -1,5 +1,6 @@
 add_library(cpu_backend STATIC
-  backend.cpp free_memory.cpp kv_cache.cpp pages.cpp sampler.cpp slot.cpp targets.cpp thread_pool.cpp weights.cpp)
+  backend.cpp experts.cpp free_memory.cpp kv_cache.cpp pages.cpp sampler.cpp slot.cpp targets.cpp thread_pool.cpp
+  weights.cpp)
 
 set(targets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "cpu/experts.h"
 #include "cpu/free_memory.h"
 #include "cpu/kernels.h"
 #include "cpu/kv_cache.h"
@@ -40,7 +41,7 @@ class CpuBackend final : public Backend {
         cache_(program, options.kvType, *kernels_),
         sampler_(program.sample(), weights_, options.maxSlots, *kernels_, pool_) {
     for (const int width : program.bufferWidths) {
-      const size_t stride = roundUp(width, kRowPadding) + kRowPadding;  // so that rows fall in different cache sets
+      const size_t stride = strideFor(width);
       bufferPages_.emplace_back(options.maxStepTokens * stride * sizeof(float));
       buffers_.push_back({bufferPages_.back().data<float>(), stride});
     }
@@ -60,6 +61,7 @@ class CpuBackend final : public Backend {
     for (const PackedMatrix& matrix : weights_.matrices()) info.matrixBytes.push_back(matrix.bytes());
     // A rounded copy of a linear's input is at most as large as its buffer.
     for (const Pages& pages : bufferPages_) info.freeBytes -= 2 * pages.size();
+    info.freeBytes -= ExpertMixer::scratchBytes(program_, options_.maxStepTokens);
     info.freeBytes = std::max<int64_t>(info.freeBytes, 0);
     return info;
   }
@@ -106,12 +108,15 @@ class CpuBackend final : public Backend {
     }
   }
 
+  const std::vector<int>& rowsAt(int index) const { return index > lastAttend_ ? outputRows_ : allRows_; }
+
   // The matrix that is multiplied next, in this step or the one after it.
   const PackedMatrix& matrixAfter(int index) const {
     while (true) {
       index = (index + 1) % int(program_.operations.size());
       const Operation& operation = program_.operations[index];
       if (const auto* linear = std::get_if<Linear>(&operation)) return weights_.matrices()[linear->matrix];
+      if (const auto* experts = std::get_if<Experts>(&operation)) return weights_.matrices()[experts->router];
       if (const auto* sample = std::get_if<Sample>(&operation)) return weights_.matrices()[sample->matrix];
     }
   }
@@ -140,6 +145,7 @@ class CpuBackend final : public Backend {
     pool_.forEach(int(ids_.size()), [&](int row, int) {
       std::fill_n(output.row(row), output.stride, 0.f);
       kernels_->addRow(weights_.matrices()[embed.tokens], ids_[row], output.row(row));
+      for (float& value : std::span(output.row(row), output.stride)) value *= embed.scale;
       if (embed.positions) {
         kernels_->addRow(weights_.matrices()[*embed.positions], tokens_[row].position, output.row(row));
       }
@@ -147,18 +153,42 @@ class CpuBackend final : public Backend {
   }
 
   void run(const Linear& linear, int index, Step&) {
-    const std::vector<int>& rows = index > lastAttend_ ? outputRows_ : allRows_;
+    const std::vector<int>& rows = rowsAt(index);
+    const int width = program_.bufferWidths[linear.output];
+    const Buffer output = linear.outputNorm ? rowsIn(unnormed_, allRows_.size(), width) : buffers_[linear.output];
     kernels_->linear({.matrix = weights_.matrices()[linear.matrix],
                       .norm = weights_.bind(linear.norm),
                       .bias = weights_.vector(linear.bias),
                       .activation = linear.activation,
                       .gated = linear.gated,
-                      .accumulate = linear.accumulate,
+                      .accumulate = linear.accumulate && !linear.outputNorm,
                       .input = buffers_[linear.input],
                       .inputRows = rows,
-                      .output = buffers_[linear.output],
+                      .output = output,
                       .outputRows = rows,
                       .nextMatrix = matrixAfter(index)});
+    if (!linear.outputNorm) return;
+    const BoundNorm norm = *weights_.bind(linear.outputNorm);
+    pool_.forEach(int(rows.size()), [&](int i, int thread) {
+      kernels_->addNormed(output.row(rows[i]), width, norm, buffers_[linear.output].row(rows[i]), thread);
+    });
+  }
+
+  void run(const Experts& experts, int index, Step&) {
+    const std::vector<PackedMatrix>& matrices = weights_.matrices();
+    const ExpertsCall call{.operation = experts,
+                           .norm = *weights_.bind(experts.norm),
+                           .router = matrices[experts.router],
+                           .input = buffers_[experts.input],
+                           .output = buffers_[experts.output],
+                           .rows = rowsAt(index),
+                           .nextMatrix = matrixAfter(index)};
+    std::vector<HeldExpert> held;
+    for (const int id : mixer_.route(call)) {
+      held.push_back({id, matrices[experts.experts[id].up], matrices[experts.experts[id].down]});
+    }
+    mixer_.multiply(call, held);
+    mixer_.combine(call);
   }
 
   void run(const Attend& attend, int index, Step&) {
@@ -186,6 +216,8 @@ class CpuBackend final : public Backend {
   const Weights weights_;
   KvCache cache_;
   Sampler sampler_;
+  ExpertMixer mixer_{*kernels_, pool_};
+  Scratch unnormed_;
   std::vector<Pages> bufferPages_;
   std::vector<Buffer> buffers_;
   // Rows meet only in attention, so once the last has stored its keys and values, only the output rows matter.

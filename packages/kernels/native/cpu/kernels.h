@@ -42,6 +42,13 @@ struct Buffer {
   float* row(int index) const { return data + index * stride; }
 };
 
+// Padded by more than they need, so that rows fall in different cache sets.
+constexpr size_t strideFor(int width) { return roundUp(width, kRowPadding) + kRowPadding; }
+
+inline Buffer rowsIn(Scratch& scratch, size_t rows, int width) {
+  return {scratch.reserve<float>(rows * strideFor(width)), strideFor(width)};
+}
+
 struct BoundNorm {
   NormKind kind;
   const float* weight;
@@ -116,6 +123,12 @@ class Kernels {
   // Adds one row of the matrix to `sum`.
   virtual void addRow(const PackedMatrix& matrix, int output, float* sum) const = 0;
   virtual void linear(const LinearCall& call) = 0;
+  // Gives the bits of `linear` on each. The matrices share a format, each call has rows, and none reads another's
+  // output.
+  virtual void linears(std::span<const LinearCall> calls) = 0;
+  // These two add `count` floats to `sum`, on the calling thread.
+  virtual void addScaled(const float* row, int count, float factor, float* sum) const = 0;
+  virtual void addNormed(const float* row, int count, const BoundNorm& norm, float* sum, int thread) = 0;
 
   virtual size_t kvPageBytes(KvType type, int headSize) const = 0;
   virtual void attend(const AttendCall& call) = 0;

@@ -25,7 +25,10 @@ class ThreadPool {
   int threads() const { return int(ranges_.size()); }
 
   // The first task of a thread's home range, in a loop of `count`.
-  int homeStart(int count, int thread) const { return int(divideUp<int64_t>(int64_t(count) * thread, threads())); }
+  static int homeStart(int count, int thread, int threads) {
+    return int(divideUp<int64_t>(int64_t(count) * thread, threads));
+  }
+  int homeStart(int count, int thread) const { return homeStart(count, thread, threads()); }
 
   // Names the memory of a coming loop, `taskBytes` for each of its tasks. Until then a thread that has to wait
   // prefetches the start of its home range, so that memory is kept busy through barriers and the short serial work

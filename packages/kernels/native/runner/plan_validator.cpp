@@ -165,8 +165,9 @@ void PlanValidator::checkSkips(const Plan& plan) const {
   require(std::ranges::adjacent_find(skipped, std::greater_equal()) == skipped.end(), "skipped operations must ascend");
   for (const int index : {skipped.front(), skipped.back()}) requireRange("a skipped operation", index, 1, last - 1);
   for (int index = 1; index < last; ++index) {
-    const auto* linear = std::get_if<Linear>(&program_.operations[index]);
-    const bool endsBranch = linear != nullptr && linear->accumulate;
+    const Operation& operation = program_.operations[index];
+    const auto* linear = std::get_if<Linear>(&operation);
+    const bool endsBranch = linear ? linear->accumulate : std::holds_alternative<Experts>(operation);
     require(endsBranch || plan.skips(index) == plan.skips(index + 1), "only whole branches can be skipped");
   }
 }

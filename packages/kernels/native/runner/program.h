@@ -44,6 +44,7 @@ struct Matrix {
 
 struct Vector {
   std::vector<Tensor> parts;
+  float offset;
 };
 
 enum class NormKind { rms, layer };
@@ -60,6 +61,7 @@ enum class Activation { none, silu, geluTanh, relu };
 struct Embed {
   int tokens;
   std::optional<int> positions;
+  float scale;
   int output;
 };
 
@@ -71,6 +73,7 @@ struct Linear {
   Activation activation;
   bool gated;
   bool accumulate;
+  std::optional<Norm> outputNorm;
   int output;
 };
 
@@ -89,6 +92,25 @@ struct Attend {
   int output;
 };
 
+constexpr int kMaxExperts = 512;
+constexpr int kMaxExpertsPerToken = 32;
+
+struct Expert {
+  int up;
+  int down;
+};
+
+struct Experts {
+  int input;
+  Norm norm;
+  int router;
+  std::vector<Expert> experts;
+  int expertsPerToken;
+  bool normalizeWeights;
+  Activation activation;
+  int output;
+};
+
 struct Sample {
   int input;
   Norm norm;
@@ -96,7 +118,7 @@ struct Sample {
   int vocabularySize;
 };
 
-using Operation = std::variant<Embed, Linear, Attend, Sample>;
+using Operation = std::variant<Embed, Linear, Attend, Experts, Sample>;
 
 // The window of full attention: larger than any position, yet safe to subtract from one.
 constexpr int kInfiniteWindow = 1 << 30;

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 
+#include "runner/quantize.h"
 #include "runner/require.h"
 #include "runner/tensor_reader.h"
 
@@ -69,6 +70,7 @@ class WeightChecker {
       length += part.columns;
     }
     requireRange("its length", length, 1, kMaxDimension);
+    requireRange("offset", vector.offset, -FLT_MAX, FLT_MAX);
   }
 
  private:
@@ -119,20 +121,44 @@ class OperationChecker {
       requireEqual("the width of the position embedding", positions.columns(), tokens.columns());
       requireRange("maxPositions", options_.maxPositions, 1, positions.rows());
     }
+    requireRange("scale", embed.scale, FLT_MIN, FLT_MAX);
     write(embed.output, tokens.columns());
   }
 
   void operator()(const Linear& linear) {
     const Matrix& matrix = useMatrix(linear.matrix, linear.gated);
-    require(!linear.gated || (matrix.parts.size() == 2 && matrix.parts[0].rows == matrix.parts[1].rows),
-            "a gated matrix must have two parts of one size");
     require(linear.input != linear.output, "its input is also its output");
     read(linear.input, matrix.columns());
     checkNorm(linear.norm, matrix.columns());
     checkVector("the length of the bias", linear.bias, matrix.rows());
     const int width = linear.gated ? matrix.rows() / 2 : matrix.rows();
     if (linear.accumulate) read(linear.output, width);
+    require(!linear.outputNorm || linear.accumulate, "only an output that accumulates can have a norm");
+    checkNorm(linear.outputNorm, width);
     write(linear.output, width);
+  }
+
+  void operator()(const Experts& experts) {
+    const Matrix& router = useMatrix(experts.router, false);
+    const int width = router.columns();
+    requireRange("the number of experts", experts.experts.size(), 1, kMaxExperts);
+    requireEqual("the rows of the router", router.rows(), experts.experts.size());
+    requireRange("expertsPerToken", experts.expertsPerToken, 1, std::min(router.rows(), kMaxExpertsPerToken));
+    const Matrix& first = useMatrix(experts.experts.front().down, false);
+    checkEach("expert", experts.experts, [&](const Expert& expert) {
+      const Matrix &up = useMatrix(expert.up, true), &down = useMatrix(expert.down, false);
+      require(up.type() == first.type() && down.type() == first.type(), "the experts are stored in different types");
+      require(up.rows() == 2 * first.columns() && up.columns() == width && down.rows() == width &&
+                  down.columns() == first.columns(),
+              "its matrices must be [2 × ", first.columns(), ", ", width, "] and [", width, ", ", first.columns(), "]");
+      require(isHeldAsAsked(expert.up) && isHeldAsAsked(expert.down),
+              "a router, embedding or output layer is no expert");
+    });
+    checkElements("maxStepTokens × expertsPerToken × an expert's width",
+                  options_.maxStepTokens * experts.expertsPerToken, std::max(width, first.columns()));
+    read(experts.input, width);
+    checkNorm(experts.norm, width);
+    read(experts.output, width);
   }
 
   void operator()(const Attend& attend) {
@@ -164,8 +190,15 @@ class OperationChecker {
   // A back end may lay a gated matrix out with its halves interleaved, so it can have no other use.
   const Matrix& useMatrix(int id, bool gated) {
     const Matrix& matrix = lookUp("matrix", program_.matrices, id);
+    require(!gated || (matrix.parts.size() == 2 && matrix.parts[0].rows == matrix.parts[1].rows),
+            "a gated matrix must have two parts of one size");
     require(gated_.try_emplace(id, gated).first->second == gated, "matrix ", id, " is used both gated and not");
     return matrix;
+  }
+
+  // The experts of an operation share one kernel, so none may be a matrix that escapes a quantisation.
+  bool isHeldAsAsked(int matrix) const {
+    return matrixQuantization(program_, matrix, options_.quantization) == options_.quantization;
   }
 
   void read(int buffer, int width) const {

@@ -8,10 +8,15 @@ namespace slipstream {
 
 // How one matrix is held when `asked` is the option. The output layer's errors go straight into the logits, so it
 // keeps at least eight bits, and so do the embeddings tied to it. A table of positions is small and stays as stored.
+// So does a router, whose errors would change the choice of experts.
 inline Quantization matrixQuantization(const Program& program, int matrix, Quantization asked) {
   const Embed& embed = std::get<Embed>(program.operations.front());
   const bool isOutput = matrix == program.sample().matrix;
   if (matrix == embed.positions) return Quantization::none;
+  for (const Operation& operation : program.operations) {
+    const auto* experts = std::get_if<Experts>(&operation);
+    if (experts && matrix == experts->router) return Quantization::none;
+  }
   if (asked == Quantization::fp8 && (isOutput || matrix == embed.tokens)) return Quantization::none;
   return asked == Quantization::int4 && isOutput ? Quantization::int8 : asked;
 }

@@ -116,6 +116,9 @@ std::vector<float> readVector(const Vector& vector) {
       return part.type == StoredType::bf16 ? fromBf16(bits) : fromF16(bits);
     });
   }
+  if (vector.offset != 0) {
+    for (float& value : values) value += vector.offset;
+  }
   return values;
 }
 

@@ -1,4 +1,4 @@
-import type { Activation, Attend, Embed, Linear, Norm, Program, Sample } from "../program.ts";
+import type { Activation, Attend, Embed, Experts, Linear, Norm, Program, Sample } from "../program.ts";
 import { at } from "./at.ts";
 import { valuesOf } from "./weights.ts";
 
@@ -22,6 +22,11 @@ function addScaled(sum: Row, row: Row, factor = 1): Row {
   return sum;
 }
 
+function gate(y: Row, activation: Activation): Row {
+  const half = y.length / 2;
+  return y.subarray(0, half).map((x, i) => ACTIVATIONS[activation](x) * at(y, half + i));
+}
+
 function split(row: Row, width: number): Row[] {
   return Array.from({ length: row.length / width }, (_, i) => row.subarray(i * width, (i + 1) * width));
 }
@@ -34,6 +39,8 @@ export function logSoftmax(logits: Row): Row {
 
 /** A program's meaning, in plain float64 loops, for one whole sequence at a time. */
 export class Interpreter {
+  /** For each position of the last sequence, the least lead of a chosen expert's logit over that of one left out. */
+  routingMargins: number[] = [];
   readonly #program: Program;
   readonly #matrices: Row[][];
   readonly #vectors: Row[];
@@ -43,12 +50,18 @@ export class Interpreter {
     this.#matrices = program.matrices.map(({ parts }) =>
       parts.flatMap((part) => split(new Float64Array(valuesOf(part)), part.columns)),
     );
-    this.#vectors = program.vectors.map(({ parts }) => Float64Array.from(parts.flatMap((part) => [...valuesOf(part)])));
+    this.#vectors = program.vectors.map(({ parts, offset = 0 }) =>
+      Float64Array.from(
+        parts.flatMap((part) => [...valuesOf(part)]),
+        (value) => value + offset,
+      ),
+    );
   }
 
   /** The logits after each token. */
   logits(tokens: readonly number[]): Row[] {
     const buffers: Row[][] = [];
+    this.routingMargins = tokens.map(() => Infinity);
     for (const operation of this.#program.operations) {
       if (operation.kind === "embed") {
         buffers[operation.output] = tokens.map((token, position) => this.#embed(operation, token, position));
@@ -56,16 +69,21 @@ export class Interpreter {
       }
       const input = at(buffers, operation.input);
       if (operation.kind === "sample") return input.map((row) => this.#project(operation, row));
+      const held = buffers[operation.output] ?? [];
       buffers[operation.output] =
         operation.kind === "attend"
           ? this.#attend(operation, input)
-          : input.map((row, i) => this.#linear(operation, row, buffers[operation.output]?.[i]));
+          : input.map((row, i) =>
+              operation.kind === "linear"
+                ? this.#linear(operation, row, held[i])
+                : this.#experts(operation, row, at(held, i), i),
+            );
     }
     throw new Error("the program has no sample");
   }
 
-  #embed({ tokens, positions }: Embed, token: number, position: number): Row {
-    const row = at(at(this.#matrices, tokens), token).slice();
+  #embed({ tokens, positions, scale = 1 }: Embed, token: number, position: number): Row {
+    const row = at(at(this.#matrices, tokens), token).map((x) => scale * x);
     return positions === undefined ? row : addScaled(row, at(at(this.#matrices, positions), position));
   }
 
@@ -82,7 +100,7 @@ export class Interpreter {
     return this.#biased(scaled, norm.bias);
   }
 
-  #product({ matrix, norm }: Linear | Sample, row: Row): Row {
+  #product({ matrix, norm }: Pick<Linear, "matrix" | "norm">, row: Row): Row {
     const input = this.#normed(row, norm);
     return new Float64Array(at(this.#matrices, matrix).map((weights) => dot(weights, input)));
   }
@@ -93,10 +111,24 @@ export class Interpreter {
 
   #linear(linear: Linear, row: Row, held: Row | undefined): Row {
     const y = this.#biased(this.#product(linear, row), linear.bias);
-    const activate = ACTIVATIONS[linear.activation];
-    const half = y.length / 2;
-    const output = linear.gated ? y.subarray(0, half).map((x, i) => activate(x) * at(y, half + i)) : y.map(activate);
-    return linear.accumulate && held ? addScaled(output, held) : output;
+    const output = linear.gated ? gate(y, linear.activation) : y.map(ACTIVATIONS[linear.activation]);
+    return linear.accumulate && held ? addScaled(this.#normed(output, linear.outputNorm), held) : output;
+  }
+
+  #experts(operation: Experts, row: Row, held: Row, position: number): Row {
+    const { norm, experts, expertsPerToken } = operation;
+    const logits = logSoftmax(this.#product({ matrix: operation.router, norm }, row));
+    const ranked = [...logits].map((logit, id) => ({ id, logit })).sort((a, b) => b.logit - a.logit || a.id - b.id);
+    const chosen = ranked.slice(0, expertsPerToken);
+    const margin = at(chosen, expertsPerToken - 1).logit - (ranked[expertsPerToken]?.logit ?? -Infinity);
+    this.routingMargins[position] = Math.min(at(this.routingMargins, position), margin);
+
+    const total = operation.normalizeWeights ? chosen.reduce((sum, { logit }) => sum + Math.exp(logit), 0) : 1;
+    return chosen.reduce((sum, { id, logit }) => {
+      const { up, down } = at(experts, id);
+      const hidden = gate(this.#product({ matrix: up, norm }, row), operation.activation);
+      return addScaled(sum, this.#product({ matrix: down }, hidden), Math.exp(logit) / total);
+    }, held.slice() as Row);
   }
 
   #rotated(head: Row, position: number, frequencies: number | undefined): Row {

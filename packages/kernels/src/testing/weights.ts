@@ -41,7 +41,7 @@ export function valuesOf({ type, rows, columns, source }: Tensor): Float32Array 
 }
 
 function mapParts(weights: Program["matrices"], change: (tensor: Tensor) => Tensor): Program["matrices"] {
-  return weights.map(({ parts }) => ({ parts: parts.map(change) }));
+  return weights.map((weight) => ({ ...weight, parts: weight.parts.map(change) }));
 }
 
 /** The same weights, read from a file in which none is aligned. */

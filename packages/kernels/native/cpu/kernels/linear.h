@@ -15,37 +15,35 @@ Place placeOf(const PackedMatrix& matrix, int output) {
 template <typename Format>
 class LinearRun {
  public:
+  static size_t inputBytes(const LinearCall& call) {
+    return roundUp(call.inputRows.size() * Format::inputBytes(groupsOf(call.matrix.inputs)), kCacheLineBytes);
+  }
+
   LinearRun(const LinearCall& call, Workspace& workspace)
+      : LinearRun(call, workspace, workspace.shared.reserve<std::byte>(inputBytes(call)), workspace.pool.threads()) {}
+
+  // Its tasks are cut, and prefetch, as if `threads` shared them out.
+  LinearRun(const LinearCall& call, Workspace& workspace, std::byte* inputs, int threads)
       : call_(call),
         matrix_(call.matrix),
         workspace_(workspace),
+        threads_(threads),
         rows_(int(call.inputRows.size())),
         groups_(groupsOf(matrix_.inputs)),
         rowBytes_(Format::inputBytes(groups_)),
         tiles_(rows_, Format::kMaxRows),
         bands_(tiles_.count, tilesPerBand()),
-        inputs_(workspace.shared.reserve<std::byte>(rows_ * rowBytes_)) {}
+        inputs_(inputs) {}
 
   void run() const {
     ThreadPool& pool = workspace_.pool;
-    pool.forEach(tiles_.count, [this](int tile, int thread) { encode(tile, thread); });
+    pool.forEach(tiles(), [this](int tile, int thread) { encode(tile, thread); });
     pool.expect(call_.nextMatrix.data, call_.nextMatrix.panels, call_.nextMatrix.panelBytes);
-    pool.forEach(bands_.count * matrix_.panels, [this](int task, int thread) { multiply(task, thread); });
+    pool.forEach(tasks(), [this](int task, int thread) { multiply(task, thread); });
   }
 
- private:
-  static constexpr size_t kBandBytes = 256 << 10;  // stays in a core's own cache while the panels pass
-  static constexpr int kLeastBandRows = 32;        // pays for reading the panels again
-  static constexpr int kTasksPerThread = 4;
-  static constexpr size_t kPrefetchBytes = 2048;
-
-  // With rows enough, each thread gets bands of its own, and its rows stay in its cache from one operation to the next.
-  int tilesPerBand() const {
-    const int threads = workspace_.pool.threads();
-    int bands = divideUp(rows_, std::max(int(kBandBytes / rowBytes_), 3 * kLeastBandRows));
-    if (rows_ >= threads * kLeastBandRows) bands = roundUp(bands, threads);
-    return divideUp(tiles_.count, std::max(bands, divideUp(threads * kTasksPerThread, matrix_.panels)));
-  }
+  int tiles() const { return tiles_.count; }
+  int tasks() const { return bands_.count * matrix_.panels; }
 
   void encode(int tile, int thread) const {
     float* values = workspace_.own[thread].reserve<float>(groups_ * kGroup);
@@ -65,7 +63,7 @@ class LinearRun {
   void multiply(int task, int thread) const {
     const int band = task / matrix_.panels, panel = task % matrix_.panels;
     const std::byte* weights = matrix_.data + panel * matrix_.panelBytes;
-    if (bands_.count == 1 && task == workspace_.pool.homeStart(matrix_.panels, thread)) {
+    if (bands_.count == 1 && task == homeStart(matrix_.panels, thread)) {
       prefetch(inputs_, rows_ * rowBytes_);
     }
     // One tile just reads ahead. Several would leave memory idle after the first, so they share out the next panel.
@@ -88,14 +86,28 @@ class LinearRun {
     }
   }
 
+ private:
+  static constexpr size_t kBandBytes = 256 << 10;  // stays in a core's own cache while the panels pass
+  static constexpr int kLeastBandRows = 32;        // pays for reading the panels again
+  static constexpr int kTasksPerThread = 4;
+  static constexpr size_t kPrefetchBytes = 2048;
+
+  // With rows enough, each thread gets bands of its own, and its rows stay in its cache from one operation to the next.
+  int tilesPerBand() const {
+    int bands = divideUp(rows_, std::max(int(kBandBytes / rowBytes_), 3 * kLeastBandRows));
+    if (rows_ >= threads_ * kLeastBandRows) bands = roundUp(bands, threads_);
+    return divideUp(tiles_.count, std::max(bands, divideUp(threads_ * kTasksPerThread, matrix_.panels)));
+  }
+
+  int homeStart(int count, int thread) const { return ThreadPool::homeStart(count, thread, threads_); }
+
   // The panel that this thread most likely reads next.
   const std::byte* panelAfter(int task, int thread) const {
-    const ThreadPool& pool = workspace_.pool;
-    if (task + 1 != pool.homeStart(bands_.count * matrix_.panels, thread + 1)) {
+    if (task + 1 != homeStart(tasks(), thread + 1)) {
       return matrix_.data + (task + 1) % matrix_.panels * matrix_.panelBytes;
     }
     const PackedMatrix& next = call_.nextMatrix;
-    return next.data + pool.homeStart(next.panels, thread) * next.panelBytes;
+    return next.data + homeStart(next.panels, thread) * next.panelBytes;
   }
 
   void finish(const F32 (*sums)[kPanelVectors], std::span<const int> rows, int panel) const {
@@ -121,6 +133,7 @@ class LinearRun {
   const LinearCall call_;
   const PackedMatrix matrix_;
   Workspace& workspace_;
+  const int threads_;
   const int rows_;
   const int groups_;
   const size_t rowBytes_;

@@ -61,6 +61,7 @@ namespace {
 #include "cpu/kernels/format_bytes.h"
 #include "cpu/kernels/format_floats.h"
 #include "cpu/kernels/linear.h"
+#include "cpu/kernels/linear_group.h"
 #include "cpu/kernels/kv_page.h"
 #include "cpu/kernels/attention_tile.h"
 #include "cpu/kernels/attention_desk.h"
@@ -107,6 +108,23 @@ class TargetKernels final : public Kernels {
   void linear(const LinearCall& call) override {
     if (call.inputRows.empty()) return;
     withFormat(call.matrix.format, [&]<typename F>(F) { LinearRun<F>(call, workspace_).run(); });
+  }
+
+  void linears(std::span<const LinearCall> calls) override {
+    withFormat(calls.front().matrix.format, [&]<typename F>(F) { LinearGroup<F>(calls, workspace_).run(); });
+  }
+
+  void addScaled(const float* row, int count, float factor, float* sum) const override {
+    for (int i = 0; i < count; i += kLanes) {
+      const int left = count - i;
+      storeUpTo(sum + i, multiplyAdd(loadUpTo(row + i, left), splat(factor), loadUpTo(sum + i, left)), left);
+    }
+  }
+
+  void addNormed(const float* row, int count, const BoundNorm& norm, float* sum, int thread) override {
+    float* normed = workspace_.own[thread].reserve<float>(roundUp(count, kGroup));
+    normalise(norm, row, count, normed);
+    addScaled(normed, count, 1, sum);
   }
 
   size_t kvPageBytes(KvType type, int headSize) const override {

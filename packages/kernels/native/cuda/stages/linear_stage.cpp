@@ -88,6 +88,7 @@ void prepareInput(Builder& builder, const Linear& linear, LinearStage& stage) {
 Stage stageOf(Builder& builder, const Linear& linear) {
   require(!linear.accumulate || (linear.output == builder.residualBuffer && isPlain(linear) && !linear.norm),
           "on CUDA, only a plain product can accumulate, and only into the buffer that embed writes");
+  require(!linear.outputNorm, "a normed output does not run on CUDA; use --device cpu");
   const int size = builder.program.matrices[linear.matrix].rows();
   const Attend* attend = attentionAfter(builder, linear);
   const Axis outputs = attend ? headAxis(*attend, attend->heads + 2 * attend->kvHeads, attend->heads + attend->kvHeads)

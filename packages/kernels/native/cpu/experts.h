@@ -1,0 +1,65 @@
+// The experts operation, in three stages. Between the first and the last, the experts may be multiplied in any order
+// and any number at a time, from wherever their weights then lie: each writes products of its own, and only `combine`
+// adds them, in expert order.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cpu/kernels.h"
+#include "cpu/pages.h"
+
+namespace slipstream::cpu {
+
+struct ExpertsCall {
+  const Experts& operation;
+  BoundNorm norm;
+  const PackedMatrix& router;
+  Buffer input;
+  Buffer output;
+  std::span<const int> rows;
+  const PackedMatrix& nextMatrix;  // worth prefetching
+};
+
+struct HeldExpert {
+  int id;
+  PackedMatrix up;
+  PackedMatrix down;
+};
+
+class ExpertMixer {
+ public:
+  ExpertMixer(Kernels& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
+
+  // Starts an operation. Returns the experts that any row chose, in ascending order.
+  std::span<const int> route(const ExpertsCall& call);
+  // Takes each of those once.
+  void multiply(const ExpertsCall& call, std::span<const HeldExpert> experts);
+  void combine(const ExpertsCall& call);
+
+  // The most that a step's hidden rows, products and their rounded copies take.
+  static size_t scratchBytes(const Program& program, int maxStepTokens);
+
+ private:
+  // A row and one of its experts make a pair. Pairs are numbered by expert, and then by row.
+  struct Choice {
+    int expert;
+    float weight;
+    int pair;
+  };
+
+  static void choose(const Experts& operation, std::span<const float> logits, std::span<Choice> choices);
+  void numberPairs(const ExpertsCall& call);
+
+  Kernels& kernels_;
+  ThreadPool& pool_;
+  Scratch logits_, hidden_, productPages_;
+  Buffer products_ = {};         // a row for each pair
+  std::vector<Choice> choices_;  // [row][its experts, ascending]
+  std::vector<int> firstPairs_;  // one an expert, and then the number of pairs
+  std::vector<int> pairRows_;
+  std::vector<int> counting_;  // 0, 1, 2 and so on
+  std::vector<int> chosen_;
+};
+
+}  // namespace slipstream::cpu

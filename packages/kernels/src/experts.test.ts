@@ -1,0 +1,119 @@
+import { describe, expect, it } from "vitest";
+import { syntheticProgram } from "./synthetic-program.ts";
+import { backendsUnderTest } from "./testing/backends.ts";
+import { Driver } from "./testing/driver.ts";
+import { Interpreter, logSoftmax } from "./testing/interpreter.ts";
+import { Random } from "./testing/noise.ts";
+import { formatsOf, TINY, UNQUANTIZED } from "./testing/shapes.ts";
+import { snapToGrid, valuesOf } from "./testing/weights.ts";
+import { logprobTolerance, rootMeanSquare } from "./tolerance.ts";
+
+const mixture = (count, expertsPerToken, normalizeWeights) => ({ count, expertsPerToken, normalizeWeights });
+
+// With one layer, a choice of experts changes its own position alone.
+const CASES = [
+  { name: "2 of 5, weighted among the chosen", quantized: true, shape: { experts: mixture(5, 2, true) } },
+  { name: "3 of 7, weighted among all", shape: { experts: mixture(7, 3, false), type: "f16", norm: "layer" } },
+  { name: "1 of 2, in f32", shape: { experts: mixture(2, 1, false), type: "f32", activation: "gelu_tanh" } },
+  { name: "all 3, over two layers", shape: { experts: mixture(3, 3, true), windowTokens: [Infinity, 9] } },
+  { name: "1 of 70", shape: { experts: mixture(70, 1, true), feedForward: 9 }, tokens: 12 },
+  {
+    name: "8 of 128",
+    large: true,
+    quantized: true,
+    tokens: 200,
+    shape: { experts: mixture(128, 8, true), width: 64, feedForward: 32 },
+  },
+  {
+    name: "2 of 3 wide ones, with many rows each",
+    large: true,
+    quantized: true,
+    tokens: 250,
+    shape: { experts: mixture(3, 2, true), width: 300, feedForward: 270 },
+  },
+];
+
+const textOf = (tokens) => new Random(tokens).list(tokens + 1, TINY.vocabularySize);
+
+/** The errors of the targets' log-probabilities, over a prompt chunk and then three decodes. */
+async function errorsOf(backend, format, program, text) {
+  const interpreter = new Interpreter(program);
+  const expected = interpreter.logits(text.slice(0, -1)).map(logSoftmax);
+  const outputs = await Driver.using(backend, program, format, (driver) => driver.score(text, [text.length - 4, 1]));
+  const errors = outputs.map(({ token, logprob }, position) => logprob - expected[position][token]);
+  return { errors, margins: interpreter.routingMargins };
+}
+
+/** The same program, with the router's rows replaced by those that `rowOf` names. */
+function withRouterRows(program, rowOf) {
+  const { router } = program.operations.find((operation) => operation.kind === "experts");
+  const [tensor] = program.matrices[router].parts;
+  const { columns } = tensor;
+  const values = valuesOf(tensor).map((_, i, all) => all[rowOf(Math.floor(i / columns)) * columns + (i % columns)]);
+  const parts = [{ ...tensor, source: { kind: "values", values } }];
+  return { ...program, matrices: program.matrices.with(router, { parts }) };
+}
+
+describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("experts on $name", (backend) => {
+  const toleranceOf = (format) => logprobTolerance({ ...format, device: backend.device });
+
+  describe.each(formatsOf(backend).filter(({ kvType }) => kvType === "auto"))("against float64, $name", (format) => {
+    const cases = CASES.filter((c) => !(c.large && backend.slow) && (c.quantized || format === UNQUANTIZED));
+    it.each(cases)("$name", async ({ shape, tokens = 40 }) => {
+      const program = snapToGrid(syntheticProgram({ ...TINY, ...shape }), format.quantization);
+      const { errors, margins } = await errorsOf(backend, format, program, textOf(tokens));
+      // Rounding may tip a close choice either way.
+      const clear = errors.filter((_, position) => margins[position] > toleranceOf(format) / 4);
+      expect(clear.length).toBeGreaterThan(8);
+      expect(rootMeanSquare(clear)).toBeLessThan(toleranceOf(format));
+    });
+  });
+
+  it.each([
+    { name: "all", count: 40, rowOf: () => 0 },
+    { name: "each pair", count: 6, rowOf: (expert) => expert % 3 },
+  ])("gives a tie between $name to the lowest", async ({ count, rowOf }) => {
+    const shape = { ...TINY, feedForward: 20, experts: mixture(count, 3, true) };
+    const { errors, margins } = await errorsOf(backend, {}, withRouterRows(syntheticProgram(shape), rowOf), textOf(9));
+    expect(margins).toEqual(Array(9).fill(0));
+    expect(rootMeanSquare(errors)).toBeLessThan(toleranceOf(UNQUANTIZED));
+  });
+
+  it("never reads an expert that no row chose", async () => {
+    const program = withRouterRows(syntheticProgram({ ...TINY, experts: mixture(4, 2, true) }), () => 0);
+    const { experts } = program.operations.find((operation) => operation.kind === "experts");
+    const unchosen = experts.slice(2).flatMap(({ up, down }) => [up, down]);
+    const poison = (part) => ({ ...part, source: { kind: "values", values: valuesOf(part).fill(NaN) } });
+    const matrices = program.matrices.map(({ parts }, id) => ({
+      parts: unchosen.includes(id) ? parts.map(poison) : parts,
+    }));
+    const score = (scored) => Driver.using(backend, scored, {}, (driver) => driver.score(textOf(5), [4, 1]));
+    expect(await score({ ...program, matrices })).toEqual(await score(program));
+  });
+
+  it("can be skipped, as a branch of their own", async () => {
+    const program = syntheticProgram({ ...TINY, experts: mixture(3, 2, true), windowTokens: [Infinity, Infinity] });
+    const text = textOf(5);
+    const score = (scored, skipped) =>
+      Driver.using(backend, scored, {}, (driver) => {
+        const sequence = driver.admit({ topLogprobs: 2 });
+        return driver.step([{ sequence, tokens: text.slice(0, -1), targets: text.slice(-2) }], skipped);
+      });
+    for (const index of [4, 8]) {
+      const without = { ...program, operations: program.operations.toSpliced(index, 1) };
+      expect(await score(program, Int32Array.of(index))).toEqual(await score(without));
+    }
+  });
+
+  it.each([
+    [{ expertsPerToken: 4 }, "expertsPerToken must be from 1 to 3"],
+    [{ experts: [] }, "the number of experts"],
+    [{ router: 0 }, "the rows of the router must be 3"],
+    [{ experts: Array(3).fill({ up: 4, down: 1 }) }, "expert 0: its matrices must be"],
+    [{ experts: Array(3).fill({ up: 5, down: 5 }) }, "two parts of one size"],
+  ])("refuses %j", async (change, message) => {
+    const program = syntheticProgram({ ...TINY, experts: mixture(3, 2, true) });
+    const operations = program.operations.with(4, { ...program.operations[4], ...change });
+    await expect(Driver.using(backend, { ...program, operations }, {}, async () => {})).rejects.toThrow(message);
+  });
+});
