@@ -4,7 +4,7 @@
  *   npx tsx scripts/bench-draft-workers.ts speed TARGET DRAFT [flags of bench-drafts.ts]
  *   npx tsx scripts/bench-draft-workers.ts faults TARGET DRAFT
  *
- * `speed` compares it with that verifier alone. `faults` kills and freezes the draft worker in mid-stream.
+ * `speed` compares it with that verifier alone, in a cluster of its own. `faults` kills and freezes the draft worker in mid-stream.
  */
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -20,8 +20,9 @@ const FAULT_TOKENS = 28;
 const FAULT_AT_TOKENS = [6, 11, 16];
 
 const [mode, target = "", draft = "", ...benchFlags] = process.argv.slice(2);
-const nats = await startServer(NATS);
+const [nats, natsAlone] = await Promise.all([startServer(NATS), startServer(NATS)]);
 const roles: Role[] = [];
+const WORKER = ["worker", target, "--port", "0", "--drain-timeout", "0"];
 
 async function start(args: readonly string[], core?: number): Promise<Role> {
   const wrapper = core === undefined ? [] : ["taskset", "--cpu-list", `${core}`];
@@ -33,7 +34,8 @@ async function start(args: readonly string[], core?: number): Promise<Role> {
 const startDraftWorker = () => start(["draft-worker", draft, "--for", target, "--port", "0"], 1);
 
 async function compareSpeed(gateway: Role): Promise<void> {
-  const alone = await start(["serve", target, "--draft", "off", ...FREE_PORTS], 0);
+  await start([...WORKER, "--draft", "off", "--nats", natsAlone.url], 0);
+  const alone = await start(["gateway", ...FREE_PORTS, "--nats", natsAlone.url]);
   const script = fileURLToPath(new URL("bench-drafts.ts", import.meta.url));
   const urls = ["--url", `alone=${alone.url}`, "--url", `draft worker=${gateway.url}`];
   const bench = spawn(process.execPath, [...process.execArgv, script, ...urls, ...benchFlags], { stdio: "inherit" });
@@ -71,12 +73,12 @@ try {
   const [gateway, draftWorker] = await Promise.all([
     start(["gateway", ...FREE_PORTS]),
     startDraftWorker(),
-    start(["worker", target, "--port", "0", "--drain-timeout", "0"], 0),
+    start(WORKER, 0),
   ]);
   // The worker has announced itself, but the gateway may not have heard yet.
   await sleep(100);
   await (mode === "speed" ? compareSpeed(gateway) : measureFaults(gateway, draftWorker));
 } finally {
   await Promise.all(roles.map(({ child }) => child.stop()));
-  await nats.child.stop();
+  await Promise.all([nats.child.stop(), natsAlone.child.stop()]);
 }
