@@ -1,7 +1,7 @@
 import { startEngine } from "@slipstream/engine";
 import { loadRunner, SPAN_FIELDS } from "@slipstream/kernels";
 import { BLOCK_TOKENS, blocksFor, firstLiveBlock } from "@slipstream/protocol";
-import { complete, GREEDY, requestOf, tokensOf } from "../../packages/engine/src/testing/requests.ts";
+import { complete, GREEDY, requestOf, tokensOf, UNSAMPLED } from "../../packages/engine/src/testing/requests.ts";
 
 const SEEDED = { ...GREEDY, temperature: 1.3, seed: 7n };
 const PENALTIES = { repetitionPenalty: 1.3, presencePenalty: 0.4, frequencyPenalty: 0.3 };
@@ -19,7 +19,7 @@ export function mixedRequests(maxTokens) {
     [prompt(64), { sampling: { ...SEEDED, ...PENALTIES }, scorePrompt: true }],
     [prompt(65, 5), { maxTokens: 0, scorePrompt: true, topLogprobs: 0 }],
     [prompt(1), { sampling: { ...SEEDED, logitBias: favoured }, stopTokens: [9], minTokens: maxTokens - 3 }],
-  ].map(([tokens, changes]) => requestOf(tokens, { maxTokens, topLogprobs: 2, ...changes }));
+  ].map(([tokens, changes]) => requestOf(tokens, { maxTokens, topLogprobs: 2, stopTokens: UNSAMPLED, ...changes }));
 }
 
 /** Wraps a loader, so that every block is full of NaN whenever a sequence takes it. */

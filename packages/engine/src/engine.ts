@@ -3,12 +3,13 @@ import type { Runner, StepResult } from "@slipstream/kernels";
 import {
   BLOCK_TOKENS,
   type CacheWatcher,
+  type Capacity,
   type CostRates,
+  type PacedService,
   type ServedModel,
   SlipstreamError,
   type TokenChunk,
   type TokenRequest,
-  type TokenService,
 } from "@slipstream/protocol";
 import { checkRequest } from "./check-request.ts";
 import type { Drafter } from "./draft/drafter.ts";
@@ -29,6 +30,7 @@ export interface EngineInfo {
   readonly description: string;
   readonly weightBytes: number;
   readonly kvCacheTokens: number;
+  readonly maxSlots: number;
   readonly targetStepMs: number;
   readonly drafts: Drafters["kind"] | "off";
   /** For people, such as "lookup". */
@@ -37,7 +39,11 @@ export interface EngineInfo {
 
 export interface EngineLoad {
   readonly running: number;
+  /** Online requests. */
   readonly waiting: number;
+  /** The part of `running` that is rows of batches, and those of them that wait. */
+  readonly runningRows: number;
+  readonly waitingRows: number;
   /** In the fullest pool. Cached blocks that no sequence holds are free. */
   readonly freeBlocks: number;
   readonly totalBlocks: number;
@@ -53,7 +59,7 @@ export interface EngineLoad {
 }
 
 /** Serves one model on one device: it moves the scheduler's plans to the runner, and the results to the streams. */
-export class Engine implements TokenService {
+export class Engine implements PacedService {
   readonly info: EngineInfo;
   /** Resolves on a device fault or a broken invariant. Every stream has then failed, and the process should end. */
   readonly fault: Promise<SlipstreamError>;
@@ -92,6 +98,7 @@ export class Engine implements TokenService {
       description: runner.info.description,
       weightBytes: sum(runner.info.matrixBytes),
       kvCacheTokens: this.load().totalBlocks * BLOCK_TOKENS,
+      maxSlots: options.maxSlots,
       targetStepMs: options.targetStepMs,
       drafts: drafters?.kind ?? "off",
       drafters: drafters?.description ?? "none",
@@ -112,11 +119,13 @@ export class Engine implements TokenService {
   }
 
   load(): EngineLoad {
-    const { residents, waiting, preemptions, drafts } = this.#scheduler;
+    const { residents, waiting, waitingRows, preemptions, drafts } = this.#scheduler;
     const { busyMs, idleMs } = this.#totals;
     return {
       running: residents.count,
       waiting: waiting.length,
+      runningRows: residents.batchCount,
+      waitingRows: waitingRows.length,
       freeBlocks: Math.min(...residents.pools.map((pool) => pool.freeBlocks)),
       totalBlocks: Math.min(...residents.pools.map((pool) => pool.shape.blocks)),
       preemptions,
@@ -125,6 +134,12 @@ export class Engine implements TokenService {
       ...this.#totals,
       idleShare: idleMs === 0 ? 0 : idleMs / (idleMs + busyMs),
     };
+  }
+
+  capacity(model: string): Capacity[] {
+    if (!this.models().some(({ name }) => name === model)) return [];
+    const { runningRows: running, freeBlocks } = this.load();
+    return [{ worker: "local", slots: this.info.maxSlots, freeTokens: freeBlocks * BLOCK_TOKENS, running, foreign: 0 }];
   }
 
   rates(): CostRates {
@@ -159,7 +174,7 @@ export class Engine implements TokenService {
       if (this.#stopped !== undefined) throw this.#stopped;
       checkRequest(stream.sequence.request, this.#model);
       const displaced = stream.sequence.done ? undefined : this.#scheduler.add(stream.sequence);
-      if (displaced !== undefined) this.#streams.get(displaced)?.fail(queueIsFull(this.#scheduler.waiting.length));
+      if (displaced !== undefined) this.#streams.get(displaced)?.fail(queueIsFull(this.#scheduler.waitingCount));
       this.#streams.set(stream.sequence, stream);
       this.#wake();
     },
@@ -192,6 +207,7 @@ export class Engine implements TokenService {
 
   #submitSteps(): void {
     while (this.#stopped === undefined && this.#scheduler.stepsInFlight < MAX_STEPS_IN_FLIGHT) {
+      if (!this.#scheduler.mayPlanAhead) return;
       this.#rested ||= this.#scheduler.idle;
       const step = (this.#speculator ?? this.#scheduler).plan();
       if (step === "held") return;

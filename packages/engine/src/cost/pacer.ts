@@ -8,6 +8,10 @@ const MAX_OVERRUN_SHARE = 0.3;
 /** Prompts get at least this share of the target, and this many tokens, however much the decodes take. */
 const LEAST_PROMPT_SHARE = 0.1;
 const LEAST_PROMPT_TOKENS = 4;
+/** Batch work may make a step this many times as long as its online decodes, or one token, would take alone. */
+const BATCH_STRETCH = 2;
+/** A step is queued behind batch work only while that work is shorter than this share of the target. */
+const BATCH_AHEAD_SHARE = 0.2;
 
 export interface Chunk {
   readonly start: number;
@@ -41,6 +45,22 @@ export class Pacer {
     // Where the decodes alone miss the target, holding prompts back cannot meet it: the two get equal time.
     const limitMs = decodeMs > this.#targetMs ? 2 * decodeMs : aimMs;
     return { limitMs, leastTokens: decodes.tokens + LEAST_PROMPT_TOKENS };
+  }
+
+  /**
+   * The pace of batch work that joins these online decodes, behind `aheadMs` of batch work already submitted. A request
+   * that arrives has to wait for both, so together they keep the target, unless a single token nearly misses it.
+   */
+  batchPace(decodes: Work, hasStreams: boolean, aheadMs: number): Pace {
+    const ownMs = this.costs.predictMs(decodes.tokens > 0 ? decodes : decodes.copy().addSpan(0, 1, 1));
+    const aimMs = AIM * this.#targetMs - this.#overrunMs - aheadMs;
+    if (!hasStreams) return { limitMs: Math.max(aimMs, BATCH_STRETCH * ownMs), leastTokens: LEAST_PROMPT_TOKENS };
+    return { limitMs: Math.min(aimMs, BATCH_STRETCH * ownMs), leastTokens: ownMs < aimMs ? decodes.tokens + 1 : 0 };
+  }
+
+  /** Whether a step may be queued behind this much batch work. */
+  mayFollow(batchMs: number): boolean {
+    return batchMs <= BATCH_AHEAD_SHARE * this.#targetMs;
   }
 
   /** The most tokens of the chunk that can join the work at this pace. */

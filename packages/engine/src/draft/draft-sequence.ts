@@ -16,7 +16,7 @@ export class DraftSequence extends Sequence {
     const maxTokens = Math.min(request.maxTokens, maxModelTokens - request.prompt.length);
     const minTokens = Math.min(request.minTokens, maxTokens);
     const changes = { generated: new Int32Array(0), maxTokens, minTokens, topLogprobs: 0, scorePrompt: false };
-    super({ ...request, ...changes }, () => onDraft(this.#takeDraft()));
+    super({ ...request, ...changes, batch: false }, () => onDraft(this.#takeDraft()));
     this.subject = subject;
     this.#settled = this.length;
   }

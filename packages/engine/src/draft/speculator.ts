@@ -159,11 +159,11 @@ export class Speculator {
   #choose(): { drafts: StepDrafts; stalls: boolean } | "held" {
     if (this.#local?.busy || this.#inFlight.some((step) => step.stalls)) return "held";
     const plain = { drafts: NO_DRAFTS, stalls: false };
-    const { residents, waiting, crowded } = this.#scheduler;
+    const { residents, waitingCount, crowded } = this.#scheduler;
     // Drafts leave one output free, or they could keep a waiting request out for good.
-    const room = Math.min(this.#host.maxStepTokens, this.#host.maxStepOutputs) - Math.min(waiting.length, 1);
+    const room = Math.min(this.#host.maxStepTokens, this.#host.maxStepOutputs) - Math.min(waitingCount, 1);
     const decodes: Resident[] = [];
-    let prompts = waiting.length > 0 && !crowded;
+    let prompts = waitingCount > 0 && !crowded;
     this.#backedOff ||= residents.count >= room;
     for (const resident of residents.count < room ? residents.inOrder() : []) {
       if (resident.verifying) continue;

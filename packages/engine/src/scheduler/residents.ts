@@ -26,6 +26,7 @@ export class Residents {
   readonly #claimed = new Map<BlockHash, Resident>();
   readonly #unclaim = (hash: BlockHash): void => void this.#claimed.delete(hash);
   #expectedOutputTokens: number;
+  #batchCount = 0;
 
   constructor(pools: readonly PoolShape[], maxSlots: number, expectedOutputTokens: number) {
     this.pools = pools.map((shape) => new BlockPool(shape));
@@ -37,8 +38,20 @@ export class Residents {
     return this.#bySequence.size;
   }
 
+  get batchCount(): number {
+    return this.#batchCount;
+  }
+
   inOrder(): Resident[] {
     return [...this.#bySequence.values()];
+  }
+
+  /** The online residents and those of batches, each in order of admission. */
+  byKind(): { online: Resident[]; batch: Resident[] } {
+    const kinds = { online: [] as Resident[], batch: [] as Resident[] };
+    for (const resident of this.#bySequence.values())
+      kinds[resident.sequence.isBatch ? "batch" : "online"].push(resident);
+    return kinds;
   }
 
   of(sequence: Sequence): Resident | undefined {
@@ -50,7 +63,8 @@ export class Residents {
     return this.pools.map((_, pool) => {
       let blocks = 0;
       for (const { sequence, tables } of residents) {
-        const expectedLength = Math.max(sequence.promptTokens + this.#expectedOutputTokens, sequence.length + 1);
+        const outputTokens = Math.max(this.#expectedOutputTokens, sequence.certainOutputTokens);
+        const expectedLength = Math.max(sequence.promptTokens + outputTokens, sequence.length + 1);
         blocks += (tables[pool] as BlockTable).blocksToReach(Math.min(expectedLength, sequence.inputEnd));
       }
       return blocks;
@@ -64,10 +78,10 @@ export class Residents {
   admit(sequence: Sequence, reservedBlocks: readonly number[]): Resident | Deferral {
     const slot = this.#freeSlots.at(-1);
     if (slot === undefined) return "no-room";
-    if (sequence.awaitedBlock !== undefined && this.#claimed.has(sequence.awaitedBlock)) return "awaits-prefix";
+    if (sequence.awaitedBlock !== undefined && this.#awaits(sequence, sequence.awaitedBlock)) return "awaits-prefix";
     const hashes = sequence.reusableHashes();
     const cachedBlocks = cachedPrefixBlocks(this.pools, hashes);
-    sequence.awaitedBlock = hashes.slice(cachedBlocks).findLast((hash) => this.#claimed.has(hash));
+    sequence.awaitedBlock = hashes.slice(cachedBlocks).findLast((hash) => this.#awaits(sequence, hash));
     if (sequence.awaitedBlock !== undefined) return "awaits-prefix";
 
     const resident = new Resident(sequence, slot, this.pools, hashes.slice(0, cachedBlocks));
@@ -78,6 +92,7 @@ export class Residents {
     }
     this.#freeSlots.pop();
     this.#bySequence.set(sequence, resident);
+    if (sequence.isBatch) this.#batchCount++;
     for (const hash of resident.unpublishedHashes()) this.#claimed.set(hash, resident);
     sequence.cachedTokens ??= Math.min(resident.plannedTokens, sequence.promptTokens);
     return resident;
@@ -95,6 +110,7 @@ export class Residents {
     }
     resident.release();
     this.#bySequence.delete(sequence);
+    if (sequence.isBatch) this.#batchCount--;
     this.#freeSlots.push(resident.slot);
     if (sequence.done) {
       this.#expectedOutputTokens += OUTPUT_LENGTH_SMOOTHING * (sequence.outputTokens - this.#expectedOutputTokens);
@@ -104,6 +120,12 @@ export class Residents {
   audit(): void {
     assert(this.count === 0 && this.#claimed.size === 0, "a sequence or its claim on a block was left behind");
     for (const pool of this.pools) pool.audit();
+  }
+
+  /** An online sequence never waits for batch work, which stands still while it waits. */
+  #awaits(sequence: Sequence, hash: BlockHash): boolean {
+    const claimant = this.#claimed.get(hash)?.sequence;
+    return claimant !== undefined && (sequence.isBatch || !claimant.isBatch);
   }
 }
 

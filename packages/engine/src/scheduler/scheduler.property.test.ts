@@ -3,7 +3,7 @@ import { blocksFor } from "@slipstream/protocol";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { lookupDrafter } from "../draft/lookup-drafter.ts";
-import { GREEDY, joinChunks, requestOf, tokensOf } from "../testing/requests.ts";
+import { GREEDY, joinChunks, requestOf, tokensOf, UNSAMPLED } from "../testing/requests.ts";
 import { erratic, scriptedDrafter } from "../testing/scripted-drafter.ts";
 import { toyAnswer } from "../testing/token-runner.ts";
 import { toyDrafter, toyEngine } from "../testing/toy-engine.ts";
@@ -21,6 +21,8 @@ const clients = fc.record({
   maxTokens: fc.oneof(between(0, 3), between(0, 120), between(80, 120)),
   minTokens: between(0, 40),
   stopTokens: fc.oneof(fc.constant([]), fc.uniqueArray(between(0, 199), { maxLength: 6 })),
+  hidesLength: fc.constantFrom(true, true, false),
+  batch: fc.constantFrom(false, false, true),
   seed: between(0, 1),
   penalised: fc.boolean(),
   topLogprobs: maybe(between(0, 3)),
@@ -47,6 +49,8 @@ function requestFor(client) {
     maxTokens: client.maxTokens,
     minTokens: Math.min(client.minTokens, client.maxTokens),
     stopTokens: client.stopTokens,
+    ...(client.hidesLength && { minTokens: 0, stopTokens: [...client.stopTokens, ...UNSAMPLED] }),
+    batch: client.batch,
     sampling: { ...GREEDY, seed: BigInt(client.seed), repetitionPenalty: client.penalised ? 1.1 : 1 },
     topLogprobs: client.topLogprobs,
     scorePrompt: client.scorePrompt ?? false,

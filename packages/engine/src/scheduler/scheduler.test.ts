@@ -1,7 +1,7 @@
 import { LAST_SAMPLED } from "@slipstream/kernels";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
 import { describe, expect, test } from "vitest";
-import { complete, requestOf, tokensOf } from "../testing/requests.ts";
+import { complete, requestOf, tokensOf, UNSAMPLED } from "../testing/requests.ts";
 import { toyAnswer } from "../testing/token-runner.ts";
 import { toyEngine } from "../testing/toy-engine.ts";
 
@@ -129,11 +129,14 @@ describe("scheduling", () => {
   });
 
   test.each([
-    { expectedOutputTokens: 0, preempts: true },
-    { expectedOutputTokens: 1024, preempts: false },
-  ])("two that fit only one at a time both finish: %j", async ({ expectedOutputTokens, preempts }) => {
+    { expectedOutputTokens: 0, known: { stopTokens: UNSAMPLED }, preempts: true },
+    { expectedOutputTokens: 1024, known: { stopTokens: UNSAMPLED }, preempts: false },
+    { expectedOutputTokens: 0, known: { stopTokens: [] }, preempts: false },
+    { expectedOutputTokens: 0, known: { stopTokens: [7], minTokens: 100 }, preempts: false },
+  ])("two that fit only one at a time both finish: %j", async ({ expectedOutputTokens, known, preempts }) => {
     const { engine } = toyEngine({ blocks: 4, expectedOutputTokens });
-    await Promise.all([1, 2].map((seed) => cachedTokensOf(engine, requestOf(tokensOf(seed, 20), { maxTokens: 100 }))));
+    const requests = [1, 2].map((seed) => requestOf(tokensOf(seed, 20), { maxTokens: 100, ...known }));
+    await Promise.all(requests.map((request) => cachedTokensOf(engine, request)));
     expect(engine.load().preemptions > 0).toBe(preempts);
     engine.audit();
   });

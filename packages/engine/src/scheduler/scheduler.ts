@@ -5,6 +5,7 @@ import { type Pace, Pacer } from "../cost/pacer.ts";
 import { costRates } from "../cost/rates.ts";
 import type { AttentionShape } from "../cost/work.ts";
 import type { Limits } from "../options.ts";
+import { sum } from "../statistics.ts";
 import { findVictim, type Holding } from "./fair-shares.ts";
 import type { Resident } from "./resident.ts";
 import { addCounts, Residents } from "./residents.ts";
@@ -23,6 +24,16 @@ export interface SchedulerOptions extends Limits {
 /** The drafts to verify after each resident's next token. With a token for every decode, they fit in a step. */
 export type StepDrafts = ReadonlyMap<Resident, readonly number[]>;
 
+/** The online residents, or those of batches, while a step is planned. A preemption takes the last off its list. */
+interface Group {
+  readonly residents: Resident[];
+  /** Those that are preempted before any of its own. */
+  readonly lesser: Resident[];
+  /** Those whose room it must leave free. */
+  readonly greater?: readonly Resident[];
+  readonly pace: Pace | undefined;
+}
+
 /**
  * Decides what each step computes, and applies its result. It is synchronous and does no I/O. A step may be planned
  * before the one ahead of it is committed; steps are submitted and committed in the order planned.
@@ -30,14 +41,18 @@ export type StepDrafts = ReadonlyMap<Resident, readonly number[]>;
 export class Scheduler {
   readonly residents: Residents;
   readonly waiting: WaitingQueue;
+  /** Rows of batches wait apart, and so never take an online request's turn or its place in the queue. */
+  readonly waitingRows: WaitingQueue;
   stepsInFlight = 0;
   preemptions = 0;
   /** Counts from the start. */
   readonly drafts = { proposed: 0, accepted: 0 };
   /** Whether the last admission that was tried found no room. */
   crowded = false;
-  /** The sequence that it was, while that waits. */
+  /** The online sequence that it was, while that waits. */
   #blocked: Sequence | undefined;
+  /** For each step in flight, its expected time if it holds batch work, and otherwise 0. */
+  readonly #batchMsInFlight: number[] = [];
   readonly #capacity: Holding;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
@@ -46,6 +61,7 @@ export class Scheduler {
   constructor(options: SchedulerOptions) {
     this.residents = new Residents(options.pools, options.maxSlots, options.expectedOutputTokens);
     this.waiting = new WaitingQueue(options.maxWaiting);
+    this.waitingRows = new WaitingQueue(options.maxWaiting);
     this.#capacity = { slots: options.maxSlots, blocks: Math.max(...options.pools.map(({ blocks }) => blocks)) };
     this.#step = new StepBuilder(options, options.attention);
     this.#pacer = new Pacer(options.targetStepMs);
@@ -57,44 +73,58 @@ export class Scheduler {
   }
 
   get idle(): boolean {
-    return this.residents.count === 0 && this.waiting.length === 0;
+    return this.residents.count === 0 && this.waitingCount === 0;
+  }
+
+  get waitingCount(): number {
+    return this.waiting.length + this.waitingRows.length;
+  }
+
+  /** False behind a long step of batch work: a request that arrives would have to wait for both steps. */
+  get mayPlanAhead(): boolean {
+    return this.#pacer.mayFollow(sum(this.#batchMsInFlight));
   }
 
   /** Throws a refusal, or returns the sequence, if any, that lost its place to this one and must be refused. */
   add(sequence: Sequence): Sequence | undefined {
-    return this.waiting.add(sequence);
+    return this.#queueOf(sequence).add(sequence);
   }
 
   /** Takes back a sequence that was removed. It goes first, and is never refused. */
   resume(sequence: Sequence): void {
-    this.waiting.resume(sequence);
+    this.#queueOf(sequence).resume(sequence);
   }
 
   /** Frees all that the sequence holds. No later step includes it, and the steps in flight add nothing to it. */
   remove(sequence: Sequence): void {
     const resident = this.residents.of(sequence);
     if (resident !== undefined) this.residents.release(resident);
-    else this.waiting.remove(sequence);
+    else this.#queueOf(sequence).remove(sequence);
     if (this.#blocked === sequence) this.#blocked = undefined;
   }
 
-  /** Running streams get their next token first. Prompts fill what is left of the step's tokens and time. */
+  /**
+   * Running streams get their next token first. Prompts fill what is left of the step's tokens and time. Batch work
+   * joins only a step for which no online prompt waits.
+   */
   plan(drafts?: StepDrafts): Step | undefined {
     if (this.#blocked !== undefined && this.waiting.isShared) this.#reclaimFor(this.#blocked);
-    const residents = this.residents.inOrder();
-    const prefilling = this.#planDecodes(residents, drafts);
-    const pace = prefilling.length + this.waiting.length > 0 ? this.#pacer.pace(this.#step.work) : undefined;
-    if (prefilling.every((resident) => resident.released || this.#planChunk(resident, pace))) {
-      this.#admitWaiting(residents, pace);
-    }
-    const step = this.#step.finish(pace !== undefined);
-    if (step !== undefined) this.stepsInFlight++;
-
+    const { online, batch } = this.residents.byKind();
+    const prefilling = this.#planDecodes({ residents: online, lesser: batch, pace: undefined }, drafts);
+    const hasPrompts = prefilling.length + this.waiting.length > 0;
+    const pace = hasPrompts ? this.#pacer.pace(this.#step.work) : undefined;
+    if (hasPrompts) this.#planPrompts({ residents: online, lesser: batch, pace }, prefilling, this.waiting);
+    const hasBatch = !hasPrompts && this.#planBatch(online, batch, drafts);
+    const step = this.#step.finish(pace !== undefined || hasBatch);
+    if (step === undefined) return undefined;
+    this.stepsInFlight++;
+    this.#batchMsInFlight.push(hasBatch ? this.#pacer.costs.predictMs(step.work) : 0);
     return step;
   }
 
   commit(step: Step, result: StepResult): void {
     this.stepsInFlight--;
+    this.#batchMsInFlight.shift();
     this.#pacer.observe(step.work, result.busyMs, step.paced);
     let output = 0;
     for (const span of step.spans) {
@@ -103,26 +133,62 @@ export class Scheduler {
     }
   }
 
-  /** Returns the residents that are still in their prompts. Takes those that it preempts off the end of `residents`. */
-  #planDecodes(residents: Resident[], drafts: StepDrafts | undefined): Resident[] {
+  #queueOf({ isBatch }: Sequence): WaitingQueue {
+    return isBatch ? this.waitingRows : this.waiting;
+  }
+
+  /** Returns whether it added anything to the step. */
+  #planBatch(online: readonly Resident[], batch: Resident[], drafts: StepDrafts | undefined): boolean {
+    if (batch.length + this.waitingRows.length === 0) return false;
+    const { work } = this.#step;
+    const onlineTokens = work.tokens;
+    const pace = this.#pacer.batchPace(work, online.length > 0, sum(this.#batchMsInFlight));
+    const group = { residents: batch, lesser: [], greater: online, pace };
+    const prefilling = this.#planDecodes(group, drafts);
+    const hasTime = this.#pacer.chunkTokens(work, pace, { start: 0, maxTokens: 1, scored: false }) > 0;
+    if (hasTime) this.#planPrompts(group, prefilling, this.waitingRows);
+    return work.tokens > onlineTokens;
+  }
+
+  /** Returns the residents that are still in their prompts. */
+  #planDecodes({ residents, lesser, pace }: Group, drafts: StepDrafts | undefined): Resident[] {
     const prefilling: Resident[] = [];
     for (const resident of residents) {
       if (resident.verifying || resident.plannedTokens >= resident.sequence.inputEnd) continue;
       if (!resident.decoding) prefilling.push(resident);
       else if (!this.#step.full) {
         while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
-          this.#preempt(residents.pop() as Resident);
+          this.#preempt((lesser.pop() ?? residents.pop()) as Resident);
         }
         if (!resident.released)
-          this.#step.addSpan(resident, 1, drafts?.get(resident)?.slice(0, resident.roomForDrafts));
+          this.#planDecode(resident, drafts?.get(resident)?.slice(0, resident.roomForDrafts), pace);
       }
     }
     return prefilling;
   }
 
+  #planDecode(resident: Resident, drafts: readonly number[] | undefined, pace: Pace | undefined): void {
+    const maxTokens = 1 + (drafts?.length ?? 0);
+    const tokens = pace
+      ? this.#pacer.chunkTokens(this.#step.work, pace, { start: resident.plannedTokens, maxTokens, scored: true })
+      : maxTokens;
+    if (tokens > 0) this.#step.addSpan(resident, 1, drafts?.slice(0, tokens - 1));
+  }
+
+  #planPrompts(group: Group, prefilling: readonly Resident[], queue: WaitingQueue): void {
+    for (const resident of prefilling) {
+      if (resident.released) continue;
+      while (resident.reachableTokens <= resident.plannedTokens && group.lesser.length > 0) {
+        this.#preempt(group.lesser.pop() as Resident);
+      }
+      if (!this.#planChunk(resident, group.pace)) return;
+    }
+    this.#admitWaiting(group, queue);
+  }
+
   /** Preempts one sequence of a tenant that both holds more than the claimant's, and has been served more. */
   #reclaimFor(claimant: Sequence): void {
-    const ahead = this.residents.inOrder().filter(({ sequence }) => !this.waiting.isBehind(sequence, claimant));
+    const ahead = this.residents.byKind().online.filter(({ sequence }) => !this.waiting.isBehind(sequence, claimant));
     const victim = findVictim(claimant, ahead, this.#capacity);
     if (victim === undefined) return;
     this.#preempt(victim);
@@ -147,16 +213,20 @@ export class Scheduler {
     return tokens === wanted && !step.full;
   }
 
-  #admitWaiting(residents: readonly Resident[], pace: Pace | undefined): void {
-    if (this.waiting.length === 0 || this.#step.full) return;
-    let reservedBlocks = this.residents.reservedBlocks(residents);
-    for (const sequence of this.waiting.inTurn()) {
-      const admitted = this.residents.admit(sequence, reservedBlocks);
+  #admitWaiting({ residents, lesser, greater = [], pace }: Group, queue: WaitingQueue): void {
+    if (queue.length === 0 || this.#step.full) return;
+    let reservedBlocks = this.residents.reservedBlocks([...greater, ...residents]);
+    for (const sequence of queue.inTurn()) {
+      let admitted = this.residents.admit(sequence, reservedBlocks);
+      while (admitted === "no-room" && lesser.length > 0) {
+        this.#preempt(lesser.pop() as Resident);
+        admitted = this.residents.admit(sequence, reservedBlocks);
+      }
       this.crowded = admitted === "no-room";
-      this.#blocked = this.crowded ? sequence : undefined;
+      this.#blocked = this.crowded && !sequence.isBatch ? sequence : undefined;
       if (admitted === "no-room") return;
       if (admitted === "awaits-prefix") continue;
-      this.waiting.admitted(sequence, sequence.length - admitted.plannedTokens);
+      queue.admitted(sequence, sequence.length - admitted.plannedTokens);
       if (!this.#planChunk(admitted, pace)) return;
       reservedBlocks = addCounts(reservedBlocks, this.residents.reservedBlocks([admitted]));
     }
@@ -182,7 +252,7 @@ export class Scheduler {
     for (let output = firstOutput; sequence.finish === undefined; output++) {
       const token = result.tokens[output] as number;
       sequence.append(token);
-      this.waiting.served(sequence, 1);
+      this.#queueOf(sequence).served(sequence, 1);
       if (topLogprobs !== undefined) sequence.unreadLogprobs.push(readLogprobs(result, output, topLogprobs));
       if (accepted === drafts.length || token !== drafts[accepted]) break;
       accepted++;

@@ -12,7 +12,11 @@ import {
 export class Sequence {
   readonly request: TokenRequest;
   readonly tenant: string;
+  /** It takes only what the others leave. */
+  readonly isBatch: boolean;
   readonly promptTokens: number;
+  /** The output is known to be at least this long. */
+  readonly certainOutputTokens: number;
   /** The length at which the output ends, unless a stop token comes first. */
   readonly maxLength: number;
   /** The positions below this have the token after them scored. */
@@ -40,8 +44,10 @@ export class Sequence {
   constructor(request: TokenRequest, onProgress: () => void) {
     this.request = request;
     this.tenant = request.tenant ?? DEFAULT_TENANT;
+    this.isBatch = request.batch ?? false;
     this.onProgress = onProgress;
     this.promptTokens = request.prompt.length;
+    this.certainOutputTokens = request.stopTokens.length === 0 ? request.maxTokens : request.minTokens;
     this.maxLength = this.promptTokens + request.maxTokens;
     this.scoreEnd = request.scorePrompt ? this.promptTokens - 1 : 0;
     this.length = this.promptTokens + request.generated.length;

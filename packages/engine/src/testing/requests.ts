@@ -3,6 +3,9 @@ import type { TokenChunk, TokenRequest, TokenService } from "@slipstream/protoco
 
 export const GREEDY = PLAIN_ADMISSION.sampling;
 
+/** Stop tokens that never come. They hide an output's length from admission, which may then have to preempt. */
+export const UNSAMPLED = [2 ** 30];
+
 /** Ids below 199. For one seed, a shorter run is a prefix of a longer one. */
 export function tokensOf(seed: number, count: number): number[] {
   let state = seed + 1;
