@@ -5,7 +5,7 @@ import { build } from "esbuild";
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
-const { outputFiles } = await build({
+const command = await build({
   entryPoints: { slipstream: "packages/cli/src/main.ts" },
   outdir: "dist",
   bundle: true,
@@ -21,6 +21,17 @@ const { outputFiles } = await build({
   },
   write: false,
 });
+
+const statusPage = await build({
+  entryPoints: ["html", "css", "ts"].map((type) => `packages/gateway/page/status.${type}`),
+  loader: { ".html": "copy" },
+  outdir: "dist",
+  bundle: true,
+  minify: true,
+  format: "esm",
+  write: false,
+});
+const outputFiles = [...command.outputFiles, ...statusPage.outputFiles];
 
 // Files that did not change are left alone, since another process may be starting from them.
 mkdirSync("dist", { recursive: true });

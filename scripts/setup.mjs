@@ -1,5 +1,5 @@
 // Takes a fresh clone to a working `dist/slipstream.js`, and is quick when nothing changed. Its arguments choose the
-// back ends to build. It is JavaScript because it runs before anything is installed.
+// back ends to build, and --no-addon builds none. It is JavaScript because it runs before anything is installed.
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -19,14 +19,21 @@ function run(command, args) {
   return spawnSync(command, args, { stdio: ["ignore", 2, 2] }).status === 0;
 }
 
+/** pnpm keeps a copy of the lockfile that it last installed. An `npm install` since then has removed its links. */
+function isInstalled() {
+  const [wanted, installed] = ["pnpm-lock.yaml", "node_modules/.pnpm/lock.yaml"];
+  const present = [wanted, installed, "node_modules/@slipstream/cli"].every(existsSync);
+  return present && readFileSync(installed).equals(readFileSync(wanted));
+}
+
 function installPackages() {
-  // pnpm keeps a copy of the lockfile that it last installed.
-  const installed = "node_modules/.pnpm/lock.yaml";
-  if (existsSync(installed) && readFileSync(installed).equals(readFileSync("pnpm-lock.yaml"))) return;
   const { packageManager } = JSON.parse(readFileSync("package.json", "utf8"));
   const install = [
     "install",
-    "--frozen-lockfile",
+    // npm packs no lockfile.
+    existsSync("pnpm-lock.yaml") ? "--frozen-lockfile" : "--no-frozen-lockfile",
+    // No package needs its scripts, and ours would start this again.
+    "--ignore-scripts",
     "--config.confirm-modules-purge=false",
     "--config.update-notifier=false",
   ];
@@ -45,6 +52,6 @@ if (process.versions.node.localeCompare(MIN_NODE, "en", { numeric: true }) < 0) 
   fail(`Slipstream needs Node ${MIN_NODE} or later, and this is ${process.versions.node}`);
 }
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-installPackages();
-buildAddons(process.argv.slice(2));
+if (!isInstalled()) installPackages();
+if (!process.argv.includes("--no-addon")) buildAddons(process.argv.slice(2));
 await import("./bundle.mjs");

@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
+import { buildCommand } from "./commands/build.ts";
 import { chatCommand } from "./commands/chat.ts";
 import { clusterCommand } from "./commands/cluster.ts";
 import { draftWorkerCommand } from "./commands/draft-worker.ts";
@@ -22,6 +23,7 @@ const COMMANDS = [
   draftWorkerCommand,
   loadCommand,
   profileCommand,
+  buildCommand,
 ];
 
 export function buildProgram(): Command {

@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import type { BusOptions } from "@slipstream/cluster";
 import { DraftLink } from "@slipstream/cluster/draft";
 import { tokenizerId } from "@slipstream/engine";
@@ -31,7 +32,8 @@ export class DraftWorker {
     this.#link = new DraftLink({
       natsUrl,
       logger,
-      offer: { target, tokenizerId, model: name, maxModelTokens, maxSequences: drafter.maxSlots },
+      offer: { target, tokenizerId, model: name, maxModelTokens, maxSequences: drafter.maxSlots, host: hostname() },
+      draftedTokens: () => this.#totals.draftedTokens,
       stuck: () => drafter.stuck() !== undefined,
       meetVerifier: (replies) => new VerifierSessions(this.#openSession, replies),
     });

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
-import { listenFailure, type Probes } from "@slipstream/protocol";
+import { type Fleet, listenFailure, type Probes } from "@slipstream/protocol";
 import type { Exchanges } from "./exchange/exchanges.ts";
 import type { RequestPath } from "./path/request-path.ts";
 
@@ -17,6 +17,7 @@ export interface AdapterContext {
   readonly probes: Probes;
   readonly tls: TlsIdentity | undefined;
   readonly corsOrigins: readonly string[];
+  fleet(): Fleet;
 }
 
 export interface Listener {

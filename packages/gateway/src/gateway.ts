@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Server as TlsServer } from "node:tls";
-import type { Probes, TokenService } from "@slipstream/protocol";
+import type { Fleet, Probes, TokenService } from "@slipstream/protocol";
 import type { AdapterContext, Listener, TlsIdentity } from "./adapter.ts";
 import { type Bounds, resolveBounds } from "./exchange/bounds.ts";
 import { Exchanges } from "./exchange/exchanges.ts";
@@ -23,6 +23,8 @@ export interface GatewayOptions extends Partial<Bounds>, Partial<Pick<Probes, "l
   readonly tls?: TlsIdentity;
   /** The web pages that may call the HTTP API, or `*` for all. */
   readonly corsOrigins?: readonly string[];
+  /** For the status page. By default it is empty. */
+  fleet?(): Fleet;
 }
 
 export interface Gateway {
@@ -46,7 +48,8 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const exchanges = new Exchanges(options.tenantOf, resolveBounds(options), options.logger);
   let unready: string | undefined;
   const probes = { live, metrics, ready: () => unready };
-  const context: AdapterContext = { path, exchanges, probes, tls, corsOrigins };
+  const { fleet = () => ({ workers: [], draftWorkers: [] }) } = options;
+  const context: AdapterContext = { path, exchanges, probes, tls, corsOrigins, fleet };
 
   const listeners: Listener[] = [];
   function renewTls(renewed: TlsIdentity): void {

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import { SlipstreamError } from "@slipstream/protocol";
+import { packagePath, SlipstreamError } from "@slipstream/protocol";
 import type { Plan } from "./plan.ts";
 import type { Program } from "./program.ts";
 import type { Device, RunnerOptions } from "./runner.ts";
@@ -31,18 +30,23 @@ export interface Addon {
   availableTargets(): string[];
 }
 
-/** This code runs from packages/kernels/src, or from the bundle in dist. */
-const ROOT = new URL(import.meta.url.endsWith(".ts") ? "../../../" : "../", import.meta.url);
-
 export function addonFolder(): string {
-  return process.env.SLIPSTREAM_ADDON_DIR || fileURLToPath(new URL("build/native", ROOT));
+  return process.env.SLIPSTREAM_ADDON_DIR || packagePath("build/native");
+}
+
+export function isBuilt(name: AddonName): boolean {
+  return existsSync(addonPath(name));
 }
 
 export function loadAddon(name: AddonName): Addon {
-  const path = resolve(addonFolder(), `slipstream_${name}.node`);
-  if (!existsSync(path)) {
-    const remedy = name === "cuda" ? "put nvcc on the PATH and run `npm run setup`" : "run `npm run setup`";
+  const path = addonPath(name);
+  if (!isBuilt(name)) {
+    const remedy = `${name === "cuda" ? "put nvcc on the PATH and " : ""}run \`slipstream build\``;
     throw new SlipstreamError("unavailable", `the ${name} back end is not built (there is no ${path}): ${remedy}`);
   }
   return createRequire(import.meta.url)(path);
+}
+
+function addonPath(name: AddonName): string {
+  return resolve(addonFolder(), `slipstream_${name}.node`);
 }

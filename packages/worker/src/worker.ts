@@ -1,7 +1,14 @@
+import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type BusOptions, PlacementPublisher, WorkerLink, type WorkerStatus } from "@slipstream/cluster";
 import type { Engine, EngineInfo } from "@slipstream/engine";
-import { type ServedModel, SlipstreamError, type TextFiles, type TokenService } from "@slipstream/protocol";
+import {
+  type Activity,
+  type ServedModel,
+  SlipstreamError,
+  type TextFiles,
+  type TokenService,
+} from "@slipstream/protocol";
 import { LeasedWork } from "./leased-work.ts";
 import { Workload } from "./workload.ts";
 
@@ -9,6 +16,7 @@ import { Workload } from "./workload.ts";
 const DRAIN_POLL_MS = 100;
 
 export interface WorkerEngine extends TokenService, Pick<Engine, "rates" | "watchCache" | "stuck"> {
+  activity?(): Activity;
   readonly info: Pick<EngineInfo, "description" | "kvCacheTokens">;
 }
 
@@ -75,7 +83,8 @@ export class Worker {
     const { description: hardware, kvCacheTokens: cacheTokens } = this.#engine.info;
     const unlessDraining = inTrial ? "trial" : "serving";
     const state = this.#draining ? "draining" : unlessDraining;
-    return { state, sequences, prefillMs, hardware, cacheTokens, rates: this.#engine.rates() };
+    const report = { host: hostname(), activity: this.#engine.activity?.() };
+    return { ...report, state, sequences, prefillMs, hardware, cacheTokens, rates: this.#engine.rates() };
   }
 }
 

@@ -35,7 +35,7 @@ async function gateway(flags: ApiFlags & NatsFlags & RedisFlags & RoutingFlags):
     const onListening = () => {
       if (!redisUrl && routing === "cache") logger.info({}, "without --redis, requests go by load and not by cache");
     };
-    await serveApi({ service, flags, logger, onListening });
+    await serveApi({ service, flags, logger, onListening, fleet: () => service.fleet() });
   } finally {
     await service.close();
   }

@@ -19,6 +19,7 @@ export interface RoleFlags {
 export interface ApiFlags extends RoleFlags, DrainFlags {
   readonly grpcPort: number;
   readonly apiKey?: readonly string[];
+  readonly operatorKey?: readonly string[];
   /** False with --no-auth. */
   readonly auth: boolean;
   readonly apiKeysFile?: string;
@@ -69,8 +70,9 @@ export function addApiFlags(command: Command): Command {
   return addRoleFlags(command, "for HTTP")
     .option("--grpc-port <port>", "for gRPC; 0 takes a free port", port, DEFAULT_GRPC_PORT)
     .option("--api-key <key>", "a key of the default tenant; may be repeated", addKey)
+    .option("--operator-key <key>", "a key that also shows the fleet on the status page; may be repeated", addKey)
     .option("--api-keys-file <file>", "lines of TENANT KEY, reloaded on change", nonEmpty)
-    .addOption(noAuth.conflicts(["apiKey", "apiKeysFile"]))
+    .addOption(noAuth.conflicts(["apiKey", "operatorKey", "apiKeysFile"]))
     .option("--tls-cert <file>", "a certificate and its chain, in PEM, for both ports; reloaded on change", nonEmpty)
     .option("--tls-key <file>", "the certificate's private key", nonEmpty)
     .option("--cors-origin <origins>", "web pages that may call the API, with commas between them, or *", addOrigins)

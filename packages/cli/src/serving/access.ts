@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { createSecureContext } from "node:tls";
 import type { Gateway, TenantOf, TlsIdentity } from "@slipstream/gateway";
-import { DEFAULT_TENANT, SlipstreamError } from "@slipstream/protocol";
+import { DEFAULT_TENANT, OPERATOR_TENANT, SlipstreamError } from "@slipstream/protocol";
 import type { ApiFlags } from "../flags/network.ts";
 import type { Logger } from "../logger.ts";
 import { parseKeysFile } from "./keys-file.ts";
@@ -17,8 +17,9 @@ export interface Access {
 }
 
 export async function loadAccess(flags: ApiFlags): Promise<Access> {
-  const { apiKey = [], apiKeysFile } = flags;
-  const ownKeys = apiKey.map((key): [string, string] => [key, DEFAULT_TENANT]);
+  const { apiKey = [], operatorKey = [], apiKeysFile } = flags;
+  const keysOf = (tenant: string, keys: readonly string[]) => keys.map((key): [string, string] => [key, tenant]);
+  const ownKeys = [...keysOf(DEFAULT_TENANT, apiKey), ...keysOf(OPERATOR_TENANT, operatorKey)];
   const keysFile = apiKeysFile
     ? new WatchedFiles([apiKeysFile], ([text = ""]) => parseKeysFile(text, apiKeysFile))
     : undefined;

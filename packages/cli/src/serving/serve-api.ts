@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Engine } from "@slipstream/engine";
 import { type Gateway, startGateway } from "@slipstream/gateway";
 import { hasChatTemplate } from "@slipstream/model";
-import type { Probes, ServedModel, SlipstreamError, TokenService } from "@slipstream/protocol";
+import type { Fleet, Probes, ServedModel, SlipstreamError, TokenService } from "@slipstream/protocol";
 import { type ApiFlags, DEFAULT_GRPC_PORT, DEFAULT_HOST } from "../flags/network.ts";
 import type { Logger } from "../logger.ts";
 import { print } from "../output.ts";
@@ -24,6 +24,7 @@ export interface ApiOptions {
   readonly model?: ServedModel;
   readonly fault?: Promise<SlipstreamError>;
   readonly live?: Probes["live"];
+  fleet?(): Fleet;
   onListening?(): void;
 }
 
@@ -37,6 +38,7 @@ export async function serveApi(options: ApiOptions): Promise<void> {
   const gateway = await startGateway({
     ...{ service, host, port, grpcPort, logger, live, maxOpenRequests },
     metrics: telemetry.metrics,
+    fleet: options.fleet,
     tenantOf: access.tenantOf,
     tls: access.tls,
     corsOrigins: flags.corsOrigin,
@@ -59,6 +61,7 @@ async function announceAndServe(gateway: Gateway, access: Access, { model, fault
     model ? `Serving ${model.name}` : "Serving the cluster's models",
     `  HTTP  ${gateway.httpUrl}`,
     `  gRPC  ${gateway.grpcAddress}`,
+    `  Status page  ${gateway.httpUrl}/`,
     ...(model ? await suggestRequests(gateway, model, access) : []),
   ];
   await untilStopped(() => {

@@ -1,4 +1,5 @@
 import {
+  type Fleet,
   type OnAttempt,
   type ServedModel,
   SlipstreamError,
@@ -13,12 +14,14 @@ import {
   WorkerState,
 } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "../bus/bus.ts";
+import { DRAFT_OFFERS } from "../draft/subjects.ts";
 import type { Logger } from "../logger.ts";
 import { Locator, type LocatorOptions } from "../placement/locator.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "../subjects.ts";
 import { HEARTBEAT_MS } from "../timing.ts";
 import { BrokerHealth } from "./broker-health.ts";
 import { Convictions } from "./convictions.ts";
+import { FleetView } from "./fleet-view.ts";
 import { RemoteWorker } from "./remote-worker.ts";
 import { Roster } from "./roster.ts";
 import { Route, type RouteContext } from "./route.ts";
@@ -45,6 +48,7 @@ export class ClusterClient implements TokenService {
   readonly #routeContext: RouteContext;
   readonly #roster = new Roster();
   readonly #texts = new TextDownloads(this.#roster);
+  readonly #fleet = new FleetView();
   readonly #broker = new BrokerHealth();
   readonly #convictions = new Convictions((convictions) => this.#bus.send(ANNOUNCEMENTS, { convictions }));
   readonly #closing = new AbortController();
@@ -73,6 +77,7 @@ export class ClusterClient implements TokenService {
           if (announcement?.model) this.#hearAnnouncement(sender, announcement.model, announcement);
           if (convictions) this.#convictions.learn(convictions);
         },
+        [DRAFT_OFFERS]: ({ sender, draftOffer }) => draftOffer && this.#fleet.hearOffer(sender, draftOffer),
         [ROLL_CALL]: () => this.#convictions.tell(),
         [gatewaySubject(this.#bus.id)]: (envelope) => this.#receive(envelope),
       },
@@ -91,6 +96,10 @@ export class ClusterClient implements TokenService {
       ready,
       textFiles: (signal) => this.#texts.fetch(card.textHash, signal),
     }));
+  }
+
+  fleet(): Fleet {
+    return this.#fleet.describe(this.#roster.workers());
   }
 
   generate(request: TokenRequest, signal: AbortSignal, onAttempt?: OnAttempt): AsyncIterable<TokenChunk> {
@@ -152,6 +161,7 @@ export class ClusterClient implements TokenService {
 
   #beat(): void {
     this.#broker.beat();
+    this.#fleet.beat();
     this.#bus.send(gatewaySubject(this.#bus.id), {});
     for (const worker of this.#roster.workers()) {
       if (!worker.beat()) this.#drop(worker, this.#broker.steady ? "crash" : "outage", "fell silent");

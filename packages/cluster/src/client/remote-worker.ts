@@ -49,6 +49,8 @@ export class RemoteWorker implements Standing {
   resumingMs = 0;
   /** When it last got an attempt from this gateway. */
   startedAtMs = 0;
+  /** Its latest announcement, and when that came, by `Date.now()`. */
+  lastHeard!: { readonly announcement: Announcement; readonly atMs: number };
   readonly #cacheTokens: number;
   readonly #send: (body: Body) => void;
   readonly #orders = new Outbox<Order>((orders) => this.#send({ orders: { orders } }));
@@ -88,7 +90,9 @@ export class RemoteWorker implements Standing {
     return Math.min(1, this.#writtenTokens / this.#cacheTokens);
   }
 
-  announced({ state, rates, sequences, prefillMs }: Announcement): void {
+  announced(announcement: Announcement): void {
+    const { state, rates, sequences, prefillMs } = announcement;
+    this.lastHeard = { announcement, atMs: Date.now() };
     this.#silentBeats = 0;
     this.#state = state;
     this.ownRates = rates;

@@ -33,7 +33,8 @@ export interface Verifier {
 }
 
 export interface DraftLinkOptions extends BusOptions {
-  readonly offer: Omit<DraftOffer, "sequences">;
+  readonly offer: Omit<DraftOffer, "sequences" | "draftedTokens">;
+  draftedTokens(): number;
   /** While this is true it offers nothing, so that verifiers go elsewhere. */
   stuck(): boolean;
   meetVerifier(replies: DraftReplies): Verifier;
@@ -83,9 +84,10 @@ export class DraftLink {
   }
 
   #offer(leaving = false): void {
-    const { offer, stuck } = this.#options;
+    const { offer, stuck, draftedTokens } = this.#options;
     const maxSequences = leaving || stuck() ? 0 : offer.maxSequences;
-    this.#bus.send(DRAFT_OFFERS, { draftOffer: { ...offer, sequences: this.sessions, maxSequences } });
+    const load = { sequences: this.sessions, maxSequences, draftedTokens: draftedTokens() };
+    this.#bus.send(DRAFT_OFFERS, { draftOffer: { ...offer, ...load } });
   }
 
   #beat(): void {

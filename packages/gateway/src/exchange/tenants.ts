@@ -20,10 +20,14 @@ export class Tenants {
     return this.#tenantOf !== undefined;
   }
 
-  authenticate(authorization: string | undefined): string {
+  identify(authorization: string | undefined): string | undefined {
     if (this.#tenantOf === undefined) return DEFAULT_TENANT;
     const key = /^Bearer +(.+)$/i.exec(authorization ?? "")?.[1];
-    const tenant = key === undefined ? undefined : this.#tenantOf(key);
+    return key === undefined ? undefined : this.#tenantOf(key);
+  }
+
+  authenticate(authorization: string | undefined): string {
+    const tenant = this.identify(authorization);
     if (tenant !== undefined) return tenant;
     throw new SlipstreamError("unauthenticated", 'a valid API key is needed, as "authorization: Bearer KEY"');
   }

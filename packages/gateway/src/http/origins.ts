@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import { isIP } from "node:net";
 import { SlipstreamError } from "@slipstream/protocol";
 
 const PREFLIGHT_CACHE_S = "600";
@@ -27,7 +28,14 @@ export function answerCors({ method, headers }: IncomingMessage, response: Serve
  * For a server without keys. A page that points its own host name at this address is no other origin to a browser,
  * so the lack of CORS does not stop it. Its posts still name their origin.
  */
-export function refuseStrangePage({ headers: { origin } }: IncomingMessage, origins: readonly string[]): void {
-  if (origin === undefined || isListed(origin, origins)) return;
+export function refuseStrangePage({ headers: { origin, host } }: IncomingMessage, origins: readonly string[]): void {
+  if (origin === undefined || isListed(origin, origins) || isOwnPage(origin, host)) return;
   throw new SlipstreamError("unauthenticated", "a web page may call this server only if --cors-origin names it");
+}
+
+/** The status page, at an address that nobody can point elsewhere. */
+function isOwnPage(origin: string, host: string | undefined): boolean {
+  const url = URL.parse(origin);
+  if (url === null || url.host !== host) return false;
+  return url.hostname === "localhost" || isIP(url.hostname.replace(/^\[|\]$/g, "")) !== 0;
 }

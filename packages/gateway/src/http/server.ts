@@ -7,6 +7,7 @@ import { sendError } from "./errors.ts";
 import { addExchanges, openExchange } from "./exchange.ts";
 import { answerCors } from "./origins.ts";
 import { addRoutes } from "./routes.ts";
+import { answerStatus } from "./status.ts";
 
 /** TCP's probes find a client that vanished while it waited in silence, and so cancel its work. */
 const TCP_PROBES = { keepAlive: true, keepAliveInitialDelay: 30_000 };
@@ -18,7 +19,7 @@ export async function listenHttp(context: AdapterContext, host: string, port: nu
   await app.ready();
   const answer: RequestListener = (request, response) => {
     if (answerProbe(request, response, context.probes) || answerCors(request, response, context.corsOrigins)) return;
-    app.routing(request, response);
+    if (!answerStatus(request, response, context)) app.routing(request, response);
   };
   const options = { keepAliveTimeout: KEEP_ALIVE_MS, ...TCP_PROBES };
   const server = context.tls ? createTlsServer({ ...options, ...context.tls }, answer) : createServer(options, answer);

@@ -2,6 +2,7 @@ import { Child } from "@slipstream/cluster/local";
 import { SlipstreamError } from "@slipstream/protocol";
 import type { Command } from "commander";
 import { draftModelOf } from "../../flags/draft-source.ts";
+import type { CapacityFlags } from "../../flags/engine.ts";
 import { variableOf } from "../../flags/environment.ts";
 import { DEFAULT_HOST } from "../../flags/network.ts";
 import { writeLogLine } from "../../logger.ts";
@@ -9,9 +10,8 @@ import { ERROR_PREFIX } from "../../output.ts";
 import type { ClusterFlags } from "../cluster.ts";
 import { type DraftWorkerFlags, draftWorkerCommand } from "../draft-worker.ts";
 import { type WorkerFlags, workerCommand } from "../worker.ts";
+import type { Seat } from "./seats.ts";
 
-/** The part of the machine that goes to draft workers, where there are any. */
-const DRAFT_SHARE = 0.25;
 const ANY_LOCAL_PORT = { host: DEFAULT_HOST, port: 0 };
 
 export interface RoleProcess {
@@ -22,34 +22,40 @@ export interface RoleProcess {
   readonly failure: Promise<SlipstreamError>;
 }
 
-/** Each has the cluster's flags, and an equal share of what draft workers leave of the machine. */
+/** One for each seat, with the cluster's flags. */
 export function spawnWorkers(
   model: string,
   flags: ClusterFlags,
   brokers: { nats: string; redis: string },
+  seats: readonly Seat[],
 ): RoleProcess[] {
   const drafted = draftModelOf(flags) !== undefined;
-  const machineShare = ((flags.machineShare ?? 1) * (drafted ? 1 - DRAFT_SHARE : 1)) / flags.workers;
-  const own = { machineShare, drainTimeout: 0, draft: drafted ? "lookup" : flags.draft };
+  const own = { drainTimeout: 0, draft: drafted ? "lookup" : flags.draft };
   const workerFlags: WorkerFlags = { ...flags, ...brokers, ...ANY_LOCAL_PORT, ...own };
-  return Array.from({ length: flags.workers }, () => spawnRole(workerCommand(), model, workerFlags));
+  return seats.map((seat) => spawnRole(workerCommand(), model, workerFlags, seat));
 }
 
 /** The flags that size or describe the target do not apply to them. */
-export function spawnDraftWorkers(target: string, flags: ClusterFlags, natsUrl: string): RoleProcess[] {
+export function spawnDraftWorkers(
+  target: string,
+  flags: ClusterFlags,
+  natsUrl: string,
+  seats: readonly Seat[],
+): RoleProcess[] {
   const model = draftModelOf(flags);
   if (model === undefined) return [];
-  const { logLevel, device, kvCacheDtype, randomWeights, draftQuantize: quantize, draftWorkers = 1 } = flags;
+  const { logLevel, device, kvCacheDtype, randomWeights, draftQuantize: quantize, machineShare } = flags;
   const draftFlags: DraftWorkerFlags = {
     ...{ ...ANY_LOCAL_PORT, logLevel, device, kvCacheDtype, randomWeights, quantize },
     for: flags.name ?? target,
     nats: natsUrl,
-    machineShare: ((flags.machineShare ?? 1) * DRAFT_SHARE) / draftWorkers,
+    machineShare,
   };
-  return Array.from({ length: draftWorkers }, () => spawnRole(draftWorkerCommand(), model, draftFlags));
+  return seats.map((seat) => spawnRole(draftWorkerCommand(), model, draftFlags, seat));
 }
 
-function spawnRole(command: Command, model: string, flags: object): RoleProcess {
+function spawnRole(command: Command, model: string, flags: CapacityFlags, { gpu, share }: Seat): RoleProcess {
+  const env = environmentOf(command, { ...flags, machineShare: (flags.machineShare ?? 1) * share });
   let lastError: string | undefined;
   let markReady = () => {};
   const ready = new Promise<void>((resolve) => {
@@ -58,7 +64,7 @@ function spawnRole(command: Command, model: string, flags: object): RoleProcess 
   const child = new Child({
     command: process.execPath,
     args: [...process.execArgv, ...process.argv.slice(1, 2), command.name(), "--", model],
-    env: environmentOf(command, flags),
+    env: gpu === undefined ? env : { ...env, CUDA_VISIBLE_DEVICES: gpu },
     onLine(line, stream) {
       if (stream === "stdout") markReady();
       else if (line.startsWith(ERROR_PREFIX)) lastError = line.slice(ERROR_PREFIX.length);

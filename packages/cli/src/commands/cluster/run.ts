@@ -1,13 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterClient, connectCluster } from "@slipstream/cluster";
 import { type Child, NATS, REDIS, requireProgram, SERVERS, startServer } from "@slipstream/cluster/local";
+import { isBuilt } from "@slipstream/kernels/build";
 import { SlipstreamError } from "@slipstream/protocol";
+import { ensureAddon } from "../../ensure-addon.ts";
 import { fetchModel } from "../../fetch-model.ts";
 import { draftModelOf } from "../../flags/draft-source.ts";
 import { createLogger } from "../../logger.ts";
 import { serveApi } from "../../serving/serve-api.ts";
 import type { ClusterFlags } from "../cluster.ts";
 import { type RoleProcess, spawnDraftWorkers, spawnWorkers } from "./processes.ts";
+import { assignSeats, visibleGpus } from "./seats.ts";
 
 const POLL_MS = 10;
 
@@ -15,13 +18,16 @@ const POLL_MS = 10;
 export async function runCluster(model: string, flags: ClusterFlags): Promise<void> {
   for (const server of SERVERS) requireProgram(server);
   // Once, with one progress bar, and not by every worker.
+  await ensureAddon();
   await fetchModel(model, { revision: flags.revision, weights: !flags.randomWeights });
   const draftModel = draftModelOf(flags);
   if (draftModel !== undefined) await fetchModel(draftModel, { weights: !flags.randomWeights });
+  const gpus = flags.device !== "cpu" && isBuilt("cuda") ? visibleGpus() : [];
+  const seats = assignSeats(gpus, flags.workers, flags.draftWorkers ?? (draftModel === undefined ? 0 : 1));
   const logger = createLogger(flags.logLevel);
   const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
   const brokers = { nats: nats.url, redis: redis.url };
-  const workers = spawnWorkers(model, flags, brokers);
+  const workers = spawnWorkers(model, flags, brokers, seats.workers);
   let draftWorkers: RoleProcess[] = [];
   let service: ClusterClient | undefined;
   let stopping = false;
@@ -30,7 +36,7 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
     service = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, routing: flags.routing, logger });
     await allJoined(service, workers, natsFailure);
     // After the workers, whose tokenizer they check theirs against.
-    draftWorkers = spawnDraftWorkers(model, flags, nats.url);
+    draftWorkers = spawnDraftWorkers(model, flags, nats.url, seats.draftWorkers);
     await allReady(draftWorkers);
     for (const { child, failure } of [...workers, ...draftWorkers]) {
       void failure.then(({ message }) => stopping || logger.error({ workerPid: child.pid }, message));
@@ -39,6 +45,7 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
     const lastLoss = losses.then(() => new SlipstreamError("unavailable", "every worker has ended"));
     await serveApi({
       service,
+      fleet: service.fleet.bind(service),
       model: service.models()[0],
       flags,
       logger,

@@ -80,6 +80,25 @@ export interface Announcement {
   /** Workers with equal hardware and fingerprint are taken to be equally fast. */
   hardware: string;
   cacheTokens: number;
+  /** These two are for the status page. */
+  host: string;
+  activity: Activity | undefined;
+}
+
+export interface Activity {
+  running: number;
+  waiting: number;
+  kvUsage: number;
+  /** This and the rest count from the worker's start, and so outgrow 32 bits. */
+  promptTokens: number;
+  cachedTokens: number;
+  outputTokens: number;
+  firstTokens: number;
+  firstTokenMs: number;
+  laterTokens: number;
+  laterTokenMs: number;
+  proposedDrafts: number;
+  acceptedDrafts: number;
 }
 
 export interface CostRates {
@@ -248,7 +267,7 @@ export interface TextReply_FilesEntry {
   value: string;
 }
 
-/** From a draft worker to every worker, each heartbeat. */
+/** From a draft worker to every worker and gateway, each heartbeat. */
 export interface DraftOffer {
   /** The name of the model that it drafts for. */
   target: string;
@@ -260,6 +279,9 @@ export interface DraftOffer {
   sequences: number;
   /** It refuses more than this. Zero says that it is leaving. */
   maxSequences: number;
+  /** These two are for the status page. */
+  host: string;
+  draftedTokens: number;
 }
 
 /** From a worker to one draft worker: all that one step confirmed. */
@@ -508,7 +530,17 @@ export const Envelope: MessageFns<Envelope> = {
 };
 
 function createBaseAnnouncement(): Announcement {
-  return { model: undefined, sequences: 0, state: 0, prefillMs: 0, rates: undefined, hardware: "", cacheTokens: 0 };
+  return {
+    model: undefined,
+    sequences: 0,
+    state: 0,
+    prefillMs: 0,
+    rates: undefined,
+    hardware: "",
+    cacheTokens: 0,
+    host: "",
+    activity: undefined,
+  };
 }
 
 export const Announcement: MessageFns<Announcement> = {
@@ -533,6 +565,12 @@ export const Announcement: MessageFns<Announcement> = {
     }
     if (message.cacheTokens !== 0) {
       writer.uint32(56).uint32(message.cacheTokens);
+    }
+    if (message.host !== "") {
+      writer.uint32(242).string(message.host);
+    }
+    if (message.activity !== undefined) {
+      Activity.encode(message.activity, writer.uint32(250).fork()).join();
     }
     return writer;
   },
@@ -606,6 +644,22 @@ export const Announcement: MessageFns<Announcement> = {
             message.cacheTokens = reader.uint32();
             continue;
           }
+          case 30: {
+            if (tag !== 242) {
+              break;
+            }
+
+            message.host = reader.string();
+            continue;
+          }
+          case 31: {
+            if (tag !== 250) {
+              break;
+            }
+
+            message.activity = Activity.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -634,6 +688,210 @@ export const Announcement: MessageFns<Announcement> = {
       : undefined;
     message.hardware = object.hardware ?? "";
     message.cacheTokens = object.cacheTokens ?? 0;
+    message.host = object.host ?? "";
+    message.activity = (object.activity !== undefined && object.activity !== null)
+      ? Activity.fromPartial(object.activity)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseActivity(): Activity {
+  return {
+    running: 0,
+    waiting: 0,
+    kvUsage: 0,
+    promptTokens: 0,
+    cachedTokens: 0,
+    outputTokens: 0,
+    firstTokens: 0,
+    firstTokenMs: 0,
+    laterTokens: 0,
+    laterTokenMs: 0,
+    proposedDrafts: 0,
+    acceptedDrafts: 0,
+  };
+}
+
+export const Activity: MessageFns<Activity> = {
+  encode(message: Activity, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.running !== 0) {
+      writer.uint32(8).uint32(message.running);
+    }
+    if (message.waiting !== 0) {
+      writer.uint32(16).uint32(message.waiting);
+    }
+    if (message.kvUsage !== 0) {
+      writer.uint32(29).float(message.kvUsage);
+    }
+    if (message.promptTokens !== 0) {
+      writer.uint32(33).double(message.promptTokens);
+    }
+    if (message.cachedTokens !== 0) {
+      writer.uint32(41).double(message.cachedTokens);
+    }
+    if (message.outputTokens !== 0) {
+      writer.uint32(49).double(message.outputTokens);
+    }
+    if (message.firstTokens !== 0) {
+      writer.uint32(57).double(message.firstTokens);
+    }
+    if (message.firstTokenMs !== 0) {
+      writer.uint32(65).double(message.firstTokenMs);
+    }
+    if (message.laterTokens !== 0) {
+      writer.uint32(73).double(message.laterTokens);
+    }
+    if (message.laterTokenMs !== 0) {
+      writer.uint32(81).double(message.laterTokenMs);
+    }
+    if (message.proposedDrafts !== 0) {
+      writer.uint32(89).double(message.proposedDrafts);
+    }
+    if (message.acceptedDrafts !== 0) {
+      writer.uint32(97).double(message.acceptedDrafts);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Activity {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseActivity();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.running = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.waiting = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 29) {
+              break;
+            }
+
+            message.kvUsage = reader.float();
+            continue;
+          }
+          case 4: {
+            if (tag !== 33) {
+              break;
+            }
+
+            message.promptTokens = reader.double();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.cachedTokens = reader.double();
+            continue;
+          }
+          case 6: {
+            if (tag !== 49) {
+              break;
+            }
+
+            message.outputTokens = reader.double();
+            continue;
+          }
+          case 7: {
+            if (tag !== 57) {
+              break;
+            }
+
+            message.firstTokens = reader.double();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.firstTokenMs = reader.double();
+            continue;
+          }
+          case 9: {
+            if (tag !== 73) {
+              break;
+            }
+
+            message.laterTokens = reader.double();
+            continue;
+          }
+          case 10: {
+            if (tag !== 81) {
+              break;
+            }
+
+            message.laterTokenMs = reader.double();
+            continue;
+          }
+          case 11: {
+            if (tag !== 89) {
+              break;
+            }
+
+            message.proposedDrafts = reader.double();
+            continue;
+          }
+          case 12: {
+            if (tag !== 97) {
+              break;
+            }
+
+            message.acceptedDrafts = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Activity>): Activity {
+    return Activity.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Activity>): Activity {
+    const message = createBaseActivity();
+    message.running = object.running ?? 0;
+    message.waiting = object.waiting ?? 0;
+    message.kvUsage = object.kvUsage ?? 0;
+    message.promptTokens = object.promptTokens ?? 0;
+    message.cachedTokens = object.cachedTokens ?? 0;
+    message.outputTokens = object.outputTokens ?? 0;
+    message.firstTokens = object.firstTokens ?? 0;
+    message.firstTokenMs = object.firstTokenMs ?? 0;
+    message.laterTokens = object.laterTokens ?? 0;
+    message.laterTokenMs = object.laterTokenMs ?? 0;
+    message.proposedDrafts = object.proposedDrafts ?? 0;
+    message.acceptedDrafts = object.acceptedDrafts ?? 0;
     return message;
   },
 };
@@ -2656,7 +2914,16 @@ export const TextReply_FilesEntry: MessageFns<TextReply_FilesEntry> = {
 };
 
 function createBaseDraftOffer(): DraftOffer {
-  return { target: "", tokenizerId: "", model: "", maxModelTokens: 0, sequences: 0, maxSequences: 0 };
+  return {
+    target: "",
+    tokenizerId: "",
+    model: "",
+    maxModelTokens: 0,
+    sequences: 0,
+    maxSequences: 0,
+    host: "",
+    draftedTokens: 0,
+  };
 }
 
 export const DraftOffer: MessageFns<DraftOffer> = {
@@ -2678,6 +2945,12 @@ export const DraftOffer: MessageFns<DraftOffer> = {
     }
     if (message.maxSequences !== 0) {
       writer.uint32(48).uint32(message.maxSequences);
+    }
+    if (message.host !== "") {
+      writer.uint32(58).string(message.host);
+    }
+    if (message.draftedTokens !== 0) {
+      writer.uint32(65).double(message.draftedTokens);
     }
     return writer;
   },
@@ -2743,6 +3016,22 @@ export const DraftOffer: MessageFns<DraftOffer> = {
             message.maxSequences = reader.uint32();
             continue;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.host = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 65) {
+              break;
+            }
+
+            message.draftedTokens = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2766,6 +3055,8 @@ export const DraftOffer: MessageFns<DraftOffer> = {
     message.maxModelTokens = object.maxModelTokens ?? 0;
     message.sequences = object.sequences ?? 0;
     message.maxSequences = object.maxSequences ?? 0;
+    message.host = object.host ?? "";
+    message.draftedTokens = object.draftedTokens ?? 0;
     return message;
   },
 };

@@ -1,0 +1,121 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import { call } from "./api.ts";
+import { byId, element } from "./dom.ts";
+import { counted, figure } from "./format.ts";
+
+interface Message {
+  readonly role: "user" | "assistant";
+  readonly content: string;
+}
+
+interface Choice {
+  readonly delta: { readonly content?: string | null; readonly reasoning_content?: string | null };
+  readonly token_ids?: readonly number[];
+}
+
+/** A reader who has scrolled further up than this is not pulled down by new text. */
+const FOLLOW_PIXELS = 60;
+
+const form = byId<HTMLFormElement>("chat-form");
+const prompt = byId<HTMLTextAreaElement>("prompt");
+const models = byId<HTMLSelectElement>("model");
+const log = byId("messages");
+let conversation: Message[] = [];
+let answering: AbortController | undefined;
+
+export function startChat(): void {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (answering) answering.abort();
+    else if (prompt.value.trim() !== "") void ask(prompt.value);
+  });
+  prompt.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    if (!answering) form.requestSubmit();
+  });
+  byId("clear").addEventListener("click", () => {
+    answering?.abort();
+    conversation = [];
+    log.replaceChildren();
+  });
+}
+
+export function offerModels(names: readonly string[]): void {
+  const chosen = models.value;
+  models.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
+  models.hidden = names.length === 0;
+}
+
+async function ask(question: string): Promise<void> {
+  const earlier = conversation;
+  const asked: Message = { role: "user", content: question };
+  const answer = new Answer();
+  const stop = new AbortController();
+  const { signal } = stop;
+  setAnswering(stop);
+  prompt.value = "";
+  log.append(element("p", { className: "user" }, question), answer.view);
+  log.scrollTop = log.scrollHeight;
+  try {
+    for await (const choice of streamChat([...earlier, asked], signal)) answer.add(choice);
+  } catch (error) {
+    if (!signal.aborted)
+      answer.view.append(element("p", { className: "bad", role: "alert" }, (error as Error).message));
+  } finally {
+    // A question that got no answer is left out, since some templates need the roles to alternate.
+    if (answer.text !== "") earlier.push(asked, { role: "assistant", content: answer.text });
+    setAnswering(undefined);
+  }
+}
+
+function setAnswering(stop: AbortController | undefined): void {
+  answering = stop;
+  byId("send").textContent = stop ? "Stop" : "Send";
+}
+
+async function* streamChat(messages: readonly Message[], signal: AbortSignal): AsyncGenerator<Choice> {
+  const request = { model: models.value || undefined, messages, stream: true, return_token_ids: true };
+  const { body } = await call("v1/chat/completions", signal, request);
+  const events = body?.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
+  for (;;) {
+    const data = (await events?.read())?.value?.data;
+    if (data === undefined) throw new Error("the answer was cut off");
+    if (data === "[DONE]") return;
+    const { error, choices } = JSON.parse(data);
+    if (error) throw new Error(error.message);
+    yield* choices;
+  }
+}
+
+/** One answer as it arrives, with its speed. */
+class Answer {
+  readonly #reasoning = element("p", { className: "reasoning" });
+  readonly #content = element("p", { className: "content" });
+  readonly #speed = element("small", { className: "speed" });
+  readonly view = element("div", {}, this.#reasoning, this.#content, this.#speed);
+  readonly #askedAtMs = performance.now();
+  #first: { readonly atMs: number; readonly tokens: number } | undefined;
+  #tokens = 0;
+
+  get text(): string {
+    return this.#content.textContent;
+  }
+
+  add({ delta, token_ids: tokens = [] }: Choice): void {
+    const follows = log.scrollHeight - log.scrollTop - log.clientHeight < FOLLOW_PIXELS;
+    if (delta.reasoning_content) this.#reasoning.append(delta.reasoning_content);
+    if (delta.content) this.#content.append(delta.content);
+    if (tokens.length > 0) this.#count(tokens.length);
+    if (follows) log.scrollTop = log.scrollHeight;
+  }
+
+  #count(tokens: number): void {
+    const nowMs = performance.now();
+    this.#tokens += tokens;
+    this.#first ??= { atMs: nowMs, tokens };
+    const perSecond = (1000 * (this.#tokens - this.#first.tokens)) / (nowMs - this.#first.atMs);
+    const wait = `first after ${figure(Math.round(this.#first.atMs - this.#askedAtMs))} ms`;
+    this.#speed.textContent = `${counted(this.#tokens, "token")} · ${figure(perSecond)} tokens/s · ${wait}`;
+  }
+}

@@ -1,0 +1,66 @@
+import { readFile } from "node:fs/promises";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { OPERATOR_TENANT, packagePath, SlipstreamError } from "@slipstream/protocol";
+import type { AdapterContext } from "../adapter.ts";
+import type { Tenants } from "../exchange/tenants.ts";
+import { errorBody } from "./errors.ts";
+
+/** scripts/bundle.mjs makes these from ../../page. They hold no data, so they need no key. */
+const FILES = new Map([
+  ["/", { path: "dist/status.html", type: "text/html" }],
+  ["/status.js", { path: "dist/status.js", type: "text/javascript" }],
+  ["/status.css", { path: "dist/status.css", type: "text/css" }],
+]);
+
+const HEADERS = {
+  "cache-control": "no-store",
+  "content-security-policy":
+    "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "x-content-type-options": "nosniff",
+};
+
+interface Answer {
+  readonly status: number;
+  readonly type: string;
+  readonly body: string | Buffer;
+}
+
+/**
+ * Answers the request if it is for the status page or its figures, and says whether it was. Like a probe it is no
+ * exchange, so a page that is left open adds nothing to the log or the metrics.
+ */
+export function answerStatus(request: IncomingMessage, response: ServerResponse, context: AdapterContext): boolean {
+  const path = request.url?.split("?", 1)[0] ?? "";
+  const file = FILES.get(path);
+  if ((request.method !== "GET" && request.method !== "HEAD") || (!file && path !== "/status")) return false;
+  const answer = file
+    ? readFile(packagePath(file.path)).then((body) => ({ status: 200, type: file.type, body }))
+    : describeFleet(request, context);
+  void answer
+    .catch(() => refusal(500, new SlipstreamError("internal", "the status page could not be read")))
+    .then(({ status, type, body }) =>
+      response.writeHead(status, { ...HEADERS, "content-type": `${type}; charset=utf-8` }).end(body),
+    );
+  return true;
+}
+
+async function describeFleet({ headers }: IncomingMessage, { exchanges, fleet }: AdapterContext): Promise<Answer> {
+  if (isOperator(exchanges.tenants, headers.authorization)) return json(200, fleet());
+  const remedy = `one given as --operator-key, or to the tenant "${OPERATOR_TENANT}" in --api-keys-file`;
+  return refusal(
+    401,
+    new SlipstreamError("unauthenticated", `the fleet is shown only with an operator's key: ${remedy}`),
+  );
+}
+
+function isOperator(tenants: Tenants, authorization: string | undefined): boolean {
+  return !tenants.needKeys || tenants.identify(authorization) === OPERATOR_TENANT;
+}
+
+function refusal(status: number, error: SlipstreamError): Answer {
+  return json(status, errorBody(error));
+}
+
+function json(status: number, value: object): Answer {
+  return { status, type: "application/json", body: JSON.stringify(value) };
+}
