@@ -10,6 +10,7 @@ export interface ServerRecipe extends SystemProgram {
   /** The password goes in this file, since any user can read a command line. */
   configFile(settings: ServerSettings): string;
   args(configPath: string): string[];
+  readonly env?: NodeJS.ProcessEnv;
   /** What it logs once it accepts connections. */
   readonly readyLine: RegExp;
   url(settings: ServerSettings): string;
@@ -22,6 +23,8 @@ export const NATS: ServerRecipe = {
   configFile: ({ port, password }) =>
     `listen: "127.0.0.1:${port}"\nauthorization { user: slipstream, password: "${password}" }\n`,
   args: (configPath) => ["--config", configPath],
+  // One thread carries more than a gateway can, and a second would only wake for each message and disturb the kernels.
+  env: { GOMAXPROCS: "1" },
   readyLine: /Server is ready/,
   url: ({ port, password }) => `nats://slipstream:${password}@127.0.0.1:${port}`,
 };

@@ -52,7 +52,7 @@ async function runUntilReady(recipe: ServerRecipe, command: string, configPath: 
     lastLine = line;
     if (recipe.readyLine.test(line)) markReady();
   };
-  const child = new Child({ command, args: recipe.args(configPath), onLine });
+  const child = new Child({ command, args: recipe.args(configPath), env: { ...process.env, ...recipe.env }, onLine });
   const problem = await Promise.race([
     ready,
     child.ended.then((how) => `ended ${how}`),

@@ -5,7 +5,7 @@ import { HintConnection } from "./connection.ts";
 import { BATCH_BLOCKS, BLOCKS, blockKey, LEASES, PLACEMENT_LEASE_MS, WORKER_SCRIPTS } from "./layout.ts";
 
 /** How long changes gather before they are sent. */
-export const PUBLISH_MS = 100;
+export const PUBLISH_MS = 250;
 const RENEW_TICKS = PLACEMENT_LEASE_MS / 3 / PUBLISH_MS;
 const CLOSE_TIMEOUT_MS = 1000;
 const KEYS = [BLOCKS, LEASES];
