@@ -37,7 +37,9 @@ function installPackages() {
     "--config.confirm-modules-purge=false",
     "--config.update-notifier=false",
   ];
-  if (!run("npx", ["--yes", packageManager, ...install])) fail("the packages could not be installed");
+  // An npm that runs this as a script would pass its own flags on.
+  const npx = ["--yes", "--global=false", "--dry-run=false"];
+  if (!run("npx", [...npx, packageManager, ...install])) fail("the packages could not be installed");
 }
 
 /** @param {string[]} backends */
@@ -50,6 +52,10 @@ function buildAddons(backends) {
 
 if (process.versions.node.localeCompare(MIN_NODE, "en", { numeric: true }) < 0) {
   fail(`Slipstream needs Node ${MIN_NODE} or later, and this is ${process.versions.node}`);
+}
+// npm would install its temporary clone in the package's place (https://github.com/npm/cli/issues/6984).
+if (process.env._PACOTE_NO_PREPARE_ && process.env.npm_config_global === "true") {
+  fail('npm cannot install this globally from git; pack it first: npm install --global "./$(npm pack GIT_URL)"');
 }
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 if (!isInstalled()) installPackages();
