@@ -58,6 +58,9 @@ if (process.env._PACOTE_NO_PREPARE_ && process.env.npm_config_global === "true")
   fail('npm cannot install this globally from git; pack it first: npm install --global "./$(npm pack GIT_URL)"');
 }
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-if (!isInstalled()) installPackages();
+// pnpm runs this in the middle of its own install, when the manifest and the lockfile may disagree.
+const { npm_lifecycle_event: script, npm_config_user_agent: manager } = process.env;
+const withinPnpm = script === "prepare" && manager?.startsWith("pnpm/");
+if (!withinPnpm && !isInstalled()) installPackages();
 if (!process.argv.includes("--no-addon")) buildAddons(process.argv.slice(2));
 await import("./bundle.mjs");
