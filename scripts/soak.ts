@@ -16,6 +16,7 @@ const MINUTES = Number(process.argv[2] ?? 20);
 const REQUESTS_PER_SECOND = 60;
 /** Between the second and the last quarter of the run. The first is for heaps and caches to fill. */
 const ALLOWED_GROWTH = 1.05;
+const WORD_CACHE_REQUESTS = 1000;
 const KEYS = ["first-tenant-key-0000", "second-tenant-key-000"];
 const MODEL = "tests/fixtures/models/llama";
 
@@ -105,6 +106,15 @@ async function megabytes(): Promise<Record<string, number>> {
   return found;
 }
 
+/** The tokenizer remembers 10,000 words on each of its threads. One new word a request would take minutes to fill that. */
+async function fillWordCaches(): Promise<void> {
+  for (let sent = 0; sent < WORD_CACHE_REQUESTS; sent++) {
+    const prompt = Array.from({ length: 100 }, random).join(" ");
+    await post(`${gateway.url}/tokenize`, { prompt }, agent, tenant()).ended;
+  }
+}
+
+await fillWordCaches();
 const minutes: Record<string, number>[] = [];
 const startMs = performance.now();
 for (let minute = 1; minute <= MINUTES; minute++) {
