@@ -38,3 +38,8 @@ export function startRole(args: readonly string[], { env, wrapper = [] }: RoleOp
     void child.ended.then((how) => reject(new Error(`slipstream ${args[0]} ended ${how}: ${lines.join("\n")}`)));
   });
 }
+
+/** Of a role that serves the API. It is printed with the HTTP address. */
+export function grpcAddressOf({ lines }: Role): string {
+  return /^ {2}gRPC +(\S+)/m.exec(lines.join("\n"))?.[1] ?? "";
+}

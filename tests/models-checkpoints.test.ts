@@ -1,9 +1,10 @@
 import { loadRunner } from "@slipstream/kernels";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
+import { safetensors } from "@slipstream/model/testing";
 import { describe, expect, it } from "vitest";
 import { buildModel } from "../packages/engine/src/architectures/index.ts";
 import { Driver } from "../packages/kernels/src/testing/driver.ts";
-import { ModelCopy, safetensors } from "./support/model-copy.ts";
+import { ModelCopy } from "./support/model-copy.ts";
 import { readReference, tinyModel } from "./support/reference.ts";
 
 const cpu = { load: (program, options) => loadRunner(program, { ...options, device: "cpu" }) };

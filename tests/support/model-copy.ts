@@ -1,6 +1,7 @@
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { safetensors } from "@slipstream/model/testing";
 import { onTestFinished } from "vitest";
 import { tinyModel } from "./reference.ts";
 
@@ -45,16 +46,4 @@ export class ModelCopy {
     );
     return this.write(name, safetensors(edit(tensors) ?? tensors));
   }
-}
-
-export function safetensors(tensors) {
-  let end = 0;
-  const entries = Object.entries(tensors).map(([name, { dtype, shape, bytes }]) => {
-    end += bytes.length;
-    return [name, { dtype, shape, data_offsets: [end - bytes.length, end] }];
-  });
-  const header = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
-  const length = Buffer.alloc(8);
-  length.writeBigUInt64LE(BigInt(header.length));
-  return Buffer.concat([length, header, ...Object.values(tensors).map((tensor) => tensor.bytes)]);
 }

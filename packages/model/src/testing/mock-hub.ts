@@ -48,9 +48,15 @@ export class MockHub {
   }
 }
 
+/** Kept, since a benchmark's files are large. */
+const digests = new WeakMap<Buffer, { git: string; lfs: string }>();
+
 function listing([path, bytes]: [string, Buffer]): object {
   const size = bytes.length;
-  const oid = createHash("sha1").update(`blob ${size}\0`).update(bytes).digest("hex");
-  const lfs = { oid: createHash("sha256").update(bytes).digest("hex"), size };
-  return { type: "file", path, size, oid, ...(path.endsWith(".safetensors") && { lfs }) };
+  const { git, lfs } = digests.get(bytes) ?? {
+    git: createHash("sha1").update(`blob ${size}\0`).update(bytes).digest("hex"),
+    lfs: createHash("sha256").update(bytes).digest("hex"),
+  };
+  digests.set(bytes, { git, lfs });
+  return { type: "file", path, size, oid: git, ...(path.endsWith(".safetensors") && { lfs: { oid: lfs, size } }) };
 }

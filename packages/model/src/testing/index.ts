@@ -1,0 +1,2 @@
+export * from "./mock-hub.ts";
+export * from "./safetensors.ts";
