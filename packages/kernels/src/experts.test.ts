@@ -17,6 +17,7 @@ const CASES = [
   { name: "1 of 2, in f32", shape: { experts: mixture(2, 1, false), type: "f32", activation: "gelu_tanh" } },
   { name: "all 3, over two layers", shape: { experts: mixture(3, 3, true), windowTokens: [Infinity, 9] } },
   { name: "1 of 70", shape: { experts: mixture(70, 1, true), feedForward: 9 }, tokens: 12 },
+  { name: "2 of 3, with more rows each than a tile has", shape: { experts: mixture(3, 2, true) }, tokens: 210 },
   {
     name: "8 of 128",
     large: true,
@@ -54,18 +55,25 @@ function withRouterRows(program, rowOf) {
   return { ...program, matrices: program.matrices.with(router, { parts }) };
 }
 
-describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("experts on $name", (backend) => {
+describe.each(backendsUnderTest())("experts on $name", (backend) => {
   const toleranceOf = (format) => logprobTolerance({ ...format, device: backend.device });
 
-  describe.each(formatsOf(backend).filter(({ kvType }) => kvType === "auto"))("against float64, $name", (format) => {
+  describe.each(formatsOf(backend).filter(({ kvType }) => kvType === "auto"))("with $name", (format) => {
     const cases = CASES.filter((c) => !(c.large && backend.slow) && (c.quantized || format === UNQUANTIZED));
-    it.each(cases)("$name", async ({ shape, tokens = 40 }) => {
+    it.each(cases)("agrees with float64 for $name", async ({ shape, tokens = 40 }) => {
       const program = snapToGrid(syntheticProgram({ ...TINY, ...shape }), format.quantization);
       const { errors, margins } = await errorsOf(backend, format, program, textOf(tokens));
       // Rounding may tip a close choice either way.
       const clear = errors.filter((_, position) => margins[position] > toleranceOf(format) / 4);
       expect(clear.length).toBeGreaterThan(8);
       expect(rootMeanSquare(clear)).toBeLessThan(toleranceOf(format));
+    });
+
+    it("gives the same bits whether an expert has one row, a tile of them or several", () => {
+      const program = syntheticProgram({ ...TINY, heads: 1, experts: mixture(3, 2, false) });
+      return Driver.using(backend, program, format, async (driver) => {
+        expect(await driver.score(textOf(70), [1, 7, 12, 50])).toEqual(await driver.score(textOf(70), [70]));
+      });
     });
   });
 

@@ -6,7 +6,7 @@ import { syntheticProgram } from "./synthetic-program.ts";
 import { backendsUnderTest } from "./testing/backends.ts";
 import { Driver } from "./testing/driver.ts";
 import { Random } from "./testing/noise.ts";
-import { formatsOf, LAYER_NORMED, TINY } from "./testing/shapes.ts";
+import { formatsOf, LAYER_NORMED, TINY, UNQUANTIZED } from "./testing/shapes.ts";
 
 const WIDE = { width: 200, feedForward: 600, heads: 4, kvHeads: 2, headSize: 64, windowTokens: [Infinity, 45] };
 const MIXED = {
@@ -96,10 +96,11 @@ describe.each(backendsUnderTest())("$name gives the same bits", (backend) => {
     .flatMap((format) =>
       [Infinity, 530].map((window) => ({ name: `${format.name}, window ${window}`, format, window })),
     )
-    .slice(0, backend.slow ? 1 : undefined);
-  it.each(longRuns)("across the partitions of a long context: $name", async ({ format, window }) => {
+    .slice(0, backend.slow ? 1 : undefined)
+    .concat({ name: "heads of 256", format: UNQUANTIZED, window: Infinity, broad: { headSize: 256 } });
+  it.each(longRuns)("across the partitions of a long context: $name", async ({ format, window, broad }) => {
     const sizes = backend.slow ? { width: 20, feedForward: 12, heads: 1 } : { heads: 4, headSize: 128 };
-    const long = syntheticProgram({ ...TINY, ...sizes, windowTokens: [window] });
+    const long = syntheticProgram({ ...TINY, ...sizes, ...broad, windowTokens: [window] });
     const text = textOf(backend.slow ? 531 : 1101);
     await Driver.using(backend, long, { ...LIMITS, ...format }, async (driver) => {
       const whole = await driver.score(text, [text.length]);

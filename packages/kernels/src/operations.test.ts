@@ -27,6 +27,12 @@ const CASES = [
   { name: "groups of 7, biases under a gate", shape: { heads: 7, headSize: 16, biases: true, width: 37 } },
   { name: "heads of 80, ReLU", shape: { heads: 2, kvHeads: 2, headSize: 80, activation: "relu", gated: false } },
   { name: "heads of 128, gated GELU", shape: { heads: 2, headSize: 128, activation: "gelu_tanh" } },
+  {
+    name: "normed heads of 256",
+    quantized: true,
+    shape: { heads: 2, headSize: 256, headNorms: true, windowTokens: [21] },
+  },
+  { name: "two KV heads of 136", tokens: 70, shape: { heads: 2, kvHeads: 2, headSize: 136 } },
   { name: "layer norms under a gate with no activation", shape: { norm: "layer", activation: "none" } },
   { name: "normed outputs and a scaled embedding", quantized: true, shape: { outputNorms: true } },
   {
@@ -47,6 +53,12 @@ const CASES = [
     large: true,
     tokens: 600,
     shape: { heads: 4, headSize: 128 },
+  },
+  {
+    name: "heads of 256 in groups of 4 over 1,100 positions",
+    large: true,
+    tokens: 1100,
+    shape: { heads: 4, headSize: 256 },
   },
   { name: "one KV head for 19", large: true, shape: { heads: 19, headSize: 32, windowTokens: [Infinity, Infinity] } },
   {

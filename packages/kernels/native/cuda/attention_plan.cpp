@@ -27,7 +27,7 @@ void splitLongItems(std::vector<AttentionItem>& items, const Card& card, const A
   if (items.empty()) return;
   double tiles = 0;
   for (const AttentionItem& item : items) tiles += tilesOf(item);
-  const int teams = residentTeams(card, false, kind.fp8), rounds = divideUp(items.size() * kind.kvHeads, teams);
+  const int teams = residentTeams(card, false, kind.layout), rounds = divideUp(items.size() * kind.kvHeads, teams);
   const double fairTiles = tiles * kind.kvHeads / teams;
   if (std::max<double>(tilesOf(items.front()), rounds * tiles / items.size()) < fairTiles * kTolerableImbalance) return;
 
@@ -37,7 +37,7 @@ void splitLongItems(std::vector<AttentionItem>& items, const Card& card, const A
     const AttentionItem whole = items[index];
     const int firstPartition = whole.firstTile / kPartitionTiles;
     const int parts = divideUp(whole.endTile, kPartitionTiles) - firstPartition;
-    if ((records + parts) * kind.kvHeads > partRecordCapacity(card, kind.fp8)) continue;
+    if ((records + parts) * kind.kvHeads > partRecordCapacity(card, kind.layout)) continue;
     for (int part = 0; part < parts; ++part) {
       AttentionItem& item = part == 0 ? items[index] : items.emplace_back(whole);
       item.firstTile = std::max(whole.firstTile, (firstPartition + part) * kPartitionTiles);
@@ -53,19 +53,20 @@ void splitLongItems(std::vector<AttentionItem>& items, const Card& card, const A
 }  // namespace
 
 AttentionPlan planAttention(const Card& card, const AttentionKind& kind, const Plan& plan, int pools) {
-  const int wideQueries = itemQueries(true, kind.fp8);
+  const int wideQueries = itemQueries(true, kind.layout.fp8);
   const auto isLong = [&](const Span& span) { return span.tokenCount * kind.groupSize > wideQueries * 2 / 3; };
   int wideTasks = 0;
   for (const Span& span : plan.spans) {
     if (isLong(span)) wideTasks += divideUp(span.tokenCount * kind.groupSize, wideQueries) * kind.kvHeads;
   }
-  const bool usesWide = card.hopper() && wideTasks >= residentTeams(card, true, kind.fp8) * (kind.fp8 ? 1 : 2) / 3;
+  const bool usesWide = card.hopper() && kind.layout.headWidth != kBroadHeadWidth &&
+                        wideTasks >= residentTeams(card, true, kind.layout) * (kind.layout.fp8 ? 1 : 2) / 3;
 
   AttentionPlan result;
   for (size_t index = 0; index < plan.spans.size(); ++index) {
     const bool wide = usesWide && isLong(plan.spans[index]);
     cutSpan(wide ? result.wide : result.narrow, kind, plan.spans[index], plan.tableOrigins[index * pools + kind.pool],
-            itemQueries(wide, kind.fp8));
+            itemQueries(wide, kind.layout.fp8));
   }
   std::ranges::sort(result.wide, std::greater{}, tilesOf);
   std::ranges::sort(result.narrow, std::greater{}, tilesOf);

@@ -14,13 +14,13 @@ struct AttentionKind {
   int windowTokens;
   int kvHeads;
   int groupSize;
-  bool fp8;
+  CacheLayout layout;
 
   bool operator==(const AttentionKind&) const = default;
 };
 
 // Records for the parts of split items, over all KV heads. Once they run out, items stay whole.
-inline int partRecordCapacity(const Card& card, bool fp8) { return 16 * residentTeams(card, false, fp8); }
+inline int partRecordCapacity(const Card& card, CacheLayout layout) { return 16 * residentTeams(card, false, layout); }
 
 // Each list has its longest item first. Table origins count from the start of the plan's blocks.
 struct AttentionPlan {

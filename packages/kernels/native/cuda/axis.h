@@ -1,6 +1,8 @@
 // How a matrix's outputs, and the vectors that go with them, are reordered and padded on the card.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <numeric>
 #include <vector>
 
@@ -31,7 +33,7 @@ inline Axis gatedAxis(int size) {
   return axis;
 }
 
-inline int headWidthOf(const Attend& attend) { return roundUp(attend.headSize, 64); }
+inline int headWidthOf(const Attend& attend) { return std::max<int>(64, std::bit_ceil(unsigned(attend.headSize))); }
 
 // `count` padded heads, of which the first `rotated` have their rotating pairs side by side.
 inline Axis headAxis(const Attend& attend, int count, int rotated) {

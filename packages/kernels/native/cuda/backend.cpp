@@ -89,7 +89,7 @@ class CudaBackend final : public Backend {
     for (int rows = paddedRows(1); rows <= paddedRows(most); rows = paddedRows(rows + 1)) {
       // A few short sequences may take the small grid for attention, and any step the full one.
       for (int tasks : {rows / 8, INT_MAX}) {
-        const StepShape shape{rows, rows, narrowTeamsFor(card_, options_.kvType == KvType::fp8, tasks), 0};
+        const StepShape shape{rows, rows, encoder_.narrowTeamsFor(tasks), 0};
         if (!graphs_.contains(shape)) graphs_[shape] = stream_.capture([this, shape] { enqueue(shape, {}); });
       }
     }

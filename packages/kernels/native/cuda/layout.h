@@ -109,9 +109,14 @@ struct PackedMatrix {
 // An fp8 code's bits, moved into a bf16's places, are too small by this. The stored scales make up for it.
 constexpr float kFp8ToBf16 = 0x1p120f;
 
+// Heads of this width take all of a thread's registers, so they go without the paths that need some to spare.
+constexpr int kBroadHeadWidth = 256;
+
 struct CacheLayout {
-  int headWidth;  // the head size, padded to 64 or 128
+  int headWidth;  // the head size, padded to 64, 128 or 256
   bool fp8;
+
+  bool operator==(const CacheLayout&) const = default;
 
   SLIPSTREAM_SHARED constexpr int sideBytes() const { return headWidth / 64 * kAtomBytes; }
   SLIPSTREAM_SHARED constexpr int groupBytes() const { return 2 * sideBytes(); }

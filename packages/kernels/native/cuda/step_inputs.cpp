@@ -14,7 +14,13 @@ constexpr size_t kWordsOf = sizeof(T) / sizeof(int32_t);
 
 size_t fixedWords(StepShape shape, int pools, int kinds) {
   return kWordsOf<OutputTable> + size_t(shape.outputs) * (kWordsOf<OutputRequest> + 1) +
-         size_t(shape.rows) * (2 + pools) + kinds * 2 * kWordsOf<ItemList>;
+         size_t(shape.rows) * (2 + pools) + kinds * 2 * kWordsOf<ItemList> + 1;
+}
+
+// Teams with nothing to do delay the next kernel, which shows in the shortest steps. Those take a smaller grid.
+int narrowTeams(const Card& card, const AttentionKind& kind, int tasks) {
+  const int all = residentTeams(card, false, kind.layout), few = divideUp(all, 8);
+  return tasks == 0 ? 0 : tasks <= few ? few : all;
 }
 
 void writeOutputs(const StepView& view, const Plan& plan, const Slots& slots) {
@@ -42,11 +48,6 @@ int paddedRows(int rows) {
   return rows > 0 && rows <= 32 ? std::max<int>(8, std::bit_ceil(unsigned(rows))) : roundUp(rows, 32);
 }
 
-int narrowTeamsFor(const Card& card, bool fp8, int tasks) {
-  const int all = residentTeams(card, false, fp8), few = divideUp(all, 8);
-  return tasks == 0 ? 0 : tasks <= few ? few : all;
-}
-
 StepView::StepView(int32_t* base, StepShape shapeOf, int pools, int attentionKinds)
     : shape(shapeOf),
       words(base),
@@ -57,6 +58,7 @@ StepView::StepView(int32_t* base, StepShape shapeOf, int pools, int attentionKin
       positions(tokens + shape.rows),
       cacheTokens(positions + shape.rows),
       itemLists(reinterpret_cast<ItemList*>(cacheTokens + pools * shape.rows)),
+      tokenCount(reinterpret_cast<int32_t*>(itemLists + 2 * attentionKinds)),
       blocks(base + fixedWords(shape, pools, attentionKinds)) {}
 
 StepEncoder::StepEncoder(const Card& card, const Options& options, int pools, const std::vector<AttentionKind>& kinds)
@@ -66,14 +68,21 @@ StepEncoder::StepEncoder(const Card& card, const Options& options, int pools, co
       fixedWords({paddedRows(options.maxStepTokens), paddedRows(options.maxStepOutputs), 0, 0}, pools, kinds.size()) +
       spans * pools * divideUp(options.maxPositions, kBlockTokens);
   for (const AttentionKind& kind : kinds) {
-    const size_t items = spans + size_t(options.maxStepTokens) * kind.groupSize / itemQueries(false, kind.fp8) +
-                         partRecordCapacity(card, kind.fp8);
+    const size_t items = spans + size_t(options.maxStepTokens) * kind.groupSize / itemQueries(false, kind.layout.fp8) +
+                         partRecordCapacity(card, kind.layout);
     capacity_ += items * kWordsOf<AttentionItem>;
   }
 }
 
+int StepEncoder::narrowTeamsFor(int tasks) const {
+  int teams = 0;
+  for (const AttentionKind& kind : kinds_) teams = std::max(teams, narrowTeams(card_, kind, tasks));
+  return teams;
+}
+
 // Padding rows are token 0 at position 0, and store nothing.
 void StepEncoder::writeRows(const StepView& view, const Plan& plan) const {
+  *view.tokenCount = plan.tokens.size();
   std::ranges::copy(plan.tokens, view.tokens);
   std::ranges::copy(plan.blocks, view.blocks);
   std::fill_n(view.cacheTokens, pools_ * view.shape.rows, -1);
@@ -99,9 +108,8 @@ StepShape StepEncoder::encode(const Plan& plan, const Slots& slots, const Output
   std::vector<ItemList> lists;
   for (const AttentionKind& kind : kinds_) {
     AttentionPlan attention = planAttention(card_, kind, plan, pools_);
-    shape.narrowTeams =
-        std::max(shape.narrowTeams, narrowTeamsFor(card_, kind.fp8, attention.narrow.size() * kind.kvHeads));
-    if (!attention.wide.empty()) shape.wideTeams = residentTeams(card_, true, kind.fp8);
+    shape.narrowTeams = std::max(shape.narrowTeams, narrowTeams(card_, kind, attention.narrow.size() * kind.kvHeads));
+    if (!attention.wide.empty()) shape.wideTeams = residentTeams(card_, true, kind.layout);
     for (std::vector<AttentionItem>* items : {&attention.narrow, &attention.wide}) {
       lists.push_back({int(words.size()), int(items->size())});
       words.resize(words.size() + items->size() * kWordsOf<AttentionItem>);

@@ -24,9 +24,6 @@ constexpr int kMaxGraphRows = 256;
 
 int paddedRows(int rows);
 
-// Teams with nothing to do delay the next kernel, which shows in the shortest steps. Those take a smaller grid.
-int narrowTeamsFor(const Card& card, bool fp8, int tasks);
-
 // Where each input lies. It follows from the shape alone; block tables and attention items come after.
 struct StepView {
   StepView(int32_t* words, StepShape shape, int pools, int attentionKinds);
@@ -43,6 +40,7 @@ struct StepView {
   int32_t* positions;
   int32_t* cacheTokens;
   ItemList* itemLists;
+  int32_t* tokenCount;  // the rows that are not padding
   int32_t* blocks;
 };
 
@@ -53,6 +51,9 @@ class StepEncoder {
   // No step has more words than this.
   size_t capacity() const { return capacity_; }
   StepView view(int32_t* words, StepShape shape) const { return {words, shape, pools_, int(kinds_.size())}; }
+
+  // The shape's `narrowTeams`, where every kind of attention has so many tasks.
+  int narrowTeamsFor(int tasks) const;
 
   // Replaces `words`.
   StepShape encode(const Plan& plan, const Slots& slots, const OutputTable& table, std::vector<int32_t>& words) const;

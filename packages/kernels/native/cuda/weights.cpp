@@ -87,21 +87,31 @@ void WeightLoader::stage(const Matrix& matrix) {
 
 PackedMatrix WeightLoader::matrix(int id, const Axis& rows) {
   const auto [entry, added] = packed_.try_emplace({id, rows});
-  if (!added) return entry->second;
-
-  const Matrix& matrix = program_.matrices[id];
-  const Format format = formatOf(id);
-  const Axis rowMap = padded(rows, kSideMultiple);
-  const int64_t bytes = packedBytes(format, rows.size(), matrix.columns());
-  entry->second = {heap_.uncleared<uint8_t>(bytes),
-                   format == Format::fp8 ? heap_.uncleared<float>(rowMap.size()) : nullptr, format, int(rowMap.size()),
-                   roundUp(matrix.columns(), kSideMultiple) / chunkColumns(format)};
-  matrixBytes_[id] += bytes;
-
-  stage(matrix);
-  launchPack(stream_, {staging_.get(), matrix.type(), matrix.columns(), heap_.copyOf(rowMap), entry->second});
-  stream_.synchronize();
+  if (added) entry->second = matrices({id}, rows).front();
   return entry->second;
+}
+
+std::vector<PackedMatrix> WeightLoader::matrices(const std::vector<int>& ids, const Axis& rows) {
+  const int columns = program_.matrices[ids.front()].columns();
+  const Format format = formatOf(ids.front());
+  const Axis rowMap = padded(rows, kSideMultiple);
+  const int32_t* heldRowMap = heap_.copyOf(rowMap);
+  const int64_t bytes = packedBytes(format, rows.size(), columns);
+  PackedMatrix next{heap_.uncleared<uint8_t>(ids.size() * bytes),
+                    format == Format::fp8 ? heap_.uncleared<float>(ids.size() * rowMap.size()) : nullptr, format,
+                    int(rowMap.size()), roundUp(columns, kSideMultiple) / chunkColumns(format)};
+  std::vector<PackedMatrix> packed;
+  for (const int id : ids) {
+    const Matrix& matrix = program_.matrices[id];
+    matrixBytes_[id] += bytes;
+    stage(matrix);
+    launchPack(stream_, {staging_.get(), matrix.type(), columns, heldRowMap, next});
+    stream_.synchronize();
+    packed.push_back(next);
+    next.data += bytes;
+    if (next.outputScales) next.outputScales += rowMap.size();
+  }
+  return packed;
 }
 
 const float* WeightLoader::vector(std::optional<int> id, const Axis& axis) {

@@ -15,6 +15,8 @@ class WeightLoader {
   WeightLoader(const Program& program, const Options& options, Stream& stream, Heap& heap);
 
   PackedMatrix matrix(int id, const Axis& rows);
+  // Matrices of one shape and format, in one allocation: the driver would round up each of thousands.
+  std::vector<PackedMatrix> matrices(const std::vector<int>& ids, const Axis& rows);
   const float* vector(std::optional<int> id, const Axis& axis);
   const std::vector<int64_t>& matrixBytes() const { return matrixBytes_; }
 

@@ -78,7 +78,7 @@ SLIPSTREAM_DEVICE void runTask(const AttentionArguments& a, const AttentionTask&
 // The readers of all a block's teams come first, and then the copiers.
 template <class S>
 __global__ void __launch_bounds__(S::threads(SLIPSTREAM_HOPPER) * (S::kLone ? kLoneTeams : 1),
-                                  S::kWide || S::kLone ? 1 : 2)
+                                  S::kWide || S::kLone || S::kBroad ? 1 : 2)
     attentionKernel(const __grid_constant__ KernelArguments arguments) {
   startNext();
   const AttentionArguments& a = arguments.attention;
@@ -92,7 +92,7 @@ __global__ void __launch_bounds__(S::threads(SLIPSTREAM_HOPPER) * (S::kLone ? kL
   __syncthreads();
   RingCursor ring{&scratch.barriers, arguments.stages};
   if (warp >= readerWarps) {
-    if constexpr (!S::kLone) setRegisters<S::kCopierRegisters, false>();
+    if constexpr (S::kMovesRegisters) setRegisters<S::kCopierRegisters, false>();
     if (warp >= readerWarps + teams) return;
     forEachTask(a, team, [&](const AttentionTask& task) {
 #pragma unroll 1
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(S::threads(SLIPSTREAM_HOPPER) * (S::kLone ? kL
       }
     });
   } else {
-    if constexpr (!S::kLone) setRegisters<S::kReaderRegisters, true>();
+    if constexpr (S::kMovesRegisters) setRegisters<S::kReaderRegisters, true>();
     // A team with no task leaves at once, to make room. The first stays, or the next kernel could overtake the last.
     bool waited = false;
     forEachTask(a, team, [&](const AttentionTask& task) {
@@ -115,10 +115,10 @@ __global__ void __launch_bounds__(S::threads(SLIPSTREAM_HOPPER) * (S::kLone ? kL
 
 template <class S>
 void launchShape(Stream& stream, const Card& card, const AttentionArguments& arguments, int teams) {
-  const int perMultiprocessor = residentTeams(card, S::kWide, S::kFp8) / card.multiprocessors;
+  const int perMultiprocessor = residentTeams(card, S::kWide, S::stored()) / card.multiprocessors;
   const int perBlock = S::kLone ? perMultiprocessor : 1;
   const int budget = (card.sharedBytes - (perMultiprocessor - perBlock) * kSystemBytes) / perMultiprocessor;
-  const int stages = std::clamp((budget - S::sharedBytes(0)) / S::kStageBytes, 2, kMaxStages);
+  const int stages = std::clamp((budget - S::sharedBytes(0)) / S::kStageBytes, 1, kMaxStages);
   stream.launch(attentionKernel<S>,
                 {divideUp(teams, perBlock), perBlock * S::threads(card.hopper()), perBlock * S::sharedBytes(stages)},
                 {arguments, stages});
@@ -136,6 +136,11 @@ void launchWidth(Stream& stream, const Card& card, const AttentionArguments& arg
 }  // namespace
 
 void launchAttention(Stream& stream, const Card& card, const AttentionArguments& arguments, bool wide, int teams) {
+  if (arguments.layout.headWidth == kBroadHeadWidth) {
+    const auto launch = arguments.layout.fp8 ? launchShape<TeamShape<kBroadHeadWidth, true, false>>
+                                             : launchShape<TeamShape<kBroadHeadWidth, false, false>>;
+    return launch(stream, card, arguments, teams);
+  }
   (arguments.layout.headWidth == 64 ? launchWidth<64> : launchWidth<128>)(stream, card, arguments, wide, teams);
 }
 

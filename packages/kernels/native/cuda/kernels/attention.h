@@ -18,7 +18,8 @@ constexpr int kPartitionTiles = 8;
 // A query is one head of one token. Those of a span that share a KV head are numbered token by token.
 constexpr int kWarpQueries = 16;
 
-// The most in one item. Wide items are for long runs of queries; only Hopper has the registers for them.
+// The most in one item. Wide items are for long runs of queries; only Hopper has the registers for them, and not
+// with broad heads.
 SLIPSTREAM_SHARED constexpr int itemQueries(bool wide, bool fp8) { return kWarpQueries * (wide ? 12 : fp8 ? 1 : 4); }
 
 // A run of queries against a run of tiles. It is done once for each KV head.
@@ -65,11 +66,12 @@ struct AttentionArguments {
 
 constexpr int kLoneTeams = 4;
 
-// How many teams of warps (attention_team.h) the card holds at once. A team needs room for two tiles of the widest
-// head.
-inline int residentTeams(const Card& card, bool wide, bool fp8) {
-  const int room = card.sharedBytes / (2 * kTileKeys / kBlockTokens * CacheLayout{128, fp8}.headBytes() + 2048);
-  return card.multiprocessors * std::min(room, wide ? 1 : fp8 ? kLoneTeams : 2);
+// How many teams of warps (attention_team.h) the card holds at once. A team wants room for two tiles, of heads
+// at least 128 wide. With broad heads, a card that has room for only one does not overlap its copies.
+inline int residentTeams(const Card& card, bool wide, CacheLayout layout) {
+  layout.headWidth = std::max(layout.headWidth, 128);
+  const int room = card.sharedBytes / (2 * kTileKeys / kBlockTokens * layout.headBytes() + 2048);
+  return card.multiprocessors * std::clamp(room, 1, wide ? 1 : layout.fp8 ? kLoneTeams : 2);
 }
 
 void launchAttention(Stream& stream, const Card& card, const AttentionArguments& arguments, bool wide, int teams);

@@ -24,8 +24,12 @@ class OwnQueries {
       for (int pair = 0; pair < kPairs; ++pair)
         softmax.queries[pair / 2][pair % 2 * 2 + i] = has(i) ? pairs[pair * 4] : 0;
     }
+    if constexpr (S::kSharesQueries) {
+      share(softmax);
+    } else {
 #pragma unroll
-    for (auto& fragment : softmax.queries) pin(fragment);
+      for (auto& fragment : softmax.queries) pin(fragment);
+    }
   }
 
   // Registers hold one partition, so the total of those before it waits in memory, each thread's apart.
@@ -114,6 +118,21 @@ class OwnQueries {
   SLIPSTREAM_DEVICE Place placeOf(int query) const {
     const int inSpan = task_.item.firstQuery + query;
     return {inSpan / a_.groupSize, task_.kvHead * a_.groupSize + inSpan % a_.groupSize};
+  }
+
+  // The first barrier says that every warp has finished with the last task's queries.
+  SLIPSTREAM_DEVICE void share(const Softmax<S>& softmax) const {
+    team_.sync();
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+#pragma unroll
+      for (int pair = 0; pair < kPairs; ++pair) {
+        const int offset = pair / 8 * S::kQueryChunkBytes + swizzle(query(i) * kLineBytes + element(pair % 8) * 2);
+        *reinterpret_cast<uint32_t*>(team_.shared + offset) = softmax.queries[pair / 2][pair % 2 * 2 + i];
+      }
+    }
+    publishShared();
+    team_.sync();
   }
 
   SLIPSTREAM_DEVICE float4* savedTotals() const {

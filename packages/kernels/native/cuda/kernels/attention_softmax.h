@@ -59,7 +59,13 @@ struct Softmax {
     beginMmas();
 #pragma unroll
     for (int i = 0; i < S::kHeadWidth / 16; ++i) {
-      tileMmaFromRegisters<false>(scores, queries[i], tile.at(i / 4 * kAtomBytes + i % 4 * kMmaBytes), i > 0);
+      const SharedTile keys = tile.at(i / 4 * kAtomBytes + i % 4 * kMmaBytes);
+      if constexpr (S::kSharesQueries) {
+        tileMma<false>(scores, tileAt(dynamicShared()).at(i / 4 * S::kQueryChunkBytes + i % 4 * kMmaBytes), keys,
+                       i > 0);
+      } else {
+        tileMmaFromRegisters<false>(scores, queries[i], keys, i > 0);
+      }
     }
     commitMmas();
     waitForMmas<0>();

@@ -18,12 +18,15 @@ struct TeamShape {
   static constexpr bool kFp8 = kFp8Of;
   static constexpr bool kWide = kWideOf;
   static constexpr bool kLone = kFp8 && !kWide;
+  static constexpr bool kBroad = kHeadWidth == kBroadHeadWidth;
   static constexpr int kQueries = itemQueries(kWide, kFp8);
   static constexpr int kReaders = kQueries / kWarpQueries * 32;
 
-  // On Hopper a warpgroup's copying warp brings three idle ones, so that it can hand over its registers.
+  // On Hopper a warpgroup's copying warp brings three idle ones, so that it can hand over its registers. A broad team
+  // has a multiprocessor to itself, and needs none of them.
+  static constexpr bool kMovesRegisters = !kLone && !kBroad;
   static SLIPSTREAM_SHARED constexpr int threads(bool hopper) {
-    return kReaders + (hopper && !kLone ? kGroupThreads : 32);
+    return kReaders + (hopper && kMovesRegisters ? kGroupThreads : 32);
   }
   static constexpr int kCopierRegisters = kWide ? 32 : 40, kReaderRegisters = kWide ? 160 : 216;
 
@@ -31,10 +34,15 @@ struct TeamShape {
   static SLIPSTREAM_SHARED constexpr CacheLayout bf16() { return {kHeadWidth, false}; }
 
   // A team's shared memory holds its stages and then its scratch. Before them, a wide team has each warpgroup's
-  // unpacked tile (for fp8 only) and its queries' totals.
+  // unpacked tile (for fp8 only) and its queries' totals. A broad team in bf16 has its queries there, as [chunk][query]
+  // lines, since its values leave no registers for them.
+  static constexpr bool kSharesQueries = kBroad && !kLone;
+  static constexpr int kQueryChunkBytes = kQueries * kLineBytes;
   static constexpr int kTileBytes = kTileBlocks * bf16().headBytes();
   static constexpr int kUnpackedBytes = kWide && kFp8 ? kReaders / kGroupThreads * kTileBytes : 0;
-  static constexpr int kFirstStageByte = kUnpackedBytes + (kWide ? kQueries * kHeadWidth * sizeof(float) : 0);
+  static constexpr int kFirstStageByte = kSharesQueries
+                                             ? kHeadWidth / 64 * kQueryChunkBytes
+                                             : kUnpackedBytes + (kWide ? kQueries * kHeadWidth * sizeof(float) : 0);
   static constexpr int kStageBytes = kTileBlocks * stored().headBytes();
 
   struct alignas(kLineBytes) Scratch {

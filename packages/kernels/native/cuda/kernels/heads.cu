@@ -41,6 +41,7 @@ SLIPSTREAM_DEVICE void storeFp8(const HeadPlace& place, int cacheToken, const Oc
 }
 
 // A block is a row, and neighbouring lanes share a head.
+template <bool kBroad>
 __global__ void storeHeadsKernel(const StoreHeadsArguments a) {
   startNext();
   const HeadStore& store = a.store;
@@ -51,7 +52,7 @@ __global__ void storeHeadsKernel(const StoreHeadsArguments a) {
   if (cacheToken < 0) return;
   for (int first = 0; first < columns; first += blockDim.x * 8) {
     const int column = first + threadIdx.x * 8;
-    const HeadPlace place(store, column);
+    const HeadPlace place(store, column, kBroad);
     Octet octet = column < columns ? Octet::loadBf16(a.input.at(row, column * 2)) : Octet{};
     const float squares = reduceLanes(octet.sumOfSquares(), headLanes, Add{});
     const HeadNorm norm = place.isQuery ? a.queryNorm : a.keyNorm;
@@ -73,7 +74,8 @@ void launchRotations(Stream& stream, const RotationArguments& arguments, int row
 void launchStoreHeads(Stream& stream, const StoreHeadsArguments& arguments, int rows) {
   const HeadStore& store = arguments.store;
   const int octets = (store.heads + 2 * store.kvHeads) * store.layout.headWidth / 8;
-  stream.launch(storeHeadsKernel, {rows, std::min(roundUp(octets, 32), rows > 128 ? 256 : 768)}, arguments);
+  stream.launch(store.layout.headWidth == kBroadHeadWidth ? storeHeadsKernel<true> : storeHeadsKernel<false>,
+                {rows, std::min(roundUp(octets, 32), rows > 128 ? 256 : 768)}, arguments);
 }
 
 }  // namespace slipstream::cuda

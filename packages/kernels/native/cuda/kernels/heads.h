@@ -44,7 +44,8 @@ struct StoreHeadsArguments {
   HeadStore store;
 };
 
-// For head norms and the fp8 cache, which need a whole head at once. Otherwise the linear kernel stores heads itself.
+// For head norms and the fp8 cache, which need a whole head at once, and for broad heads. Otherwise the linear kernel
+// stores heads itself.
 void launchStoreHeads(Stream& stream, const StoreHeadsArguments& arguments, int rows);
 
 }  // namespace slipstream::cuda

@@ -10,13 +10,13 @@
 namespace slipstream::cuda {
 namespace {
 
-template <class T>
-SLIPSTREAM_DEVICE void copyWeights(const LinearArguments& a, RingCursor ring) {
+template <class T, class Arguments>
+SLIPSTREAM_DEVICE void copyWeights(const Arguments& a, RingCursor ring) {
   const PackedMatrix& matrix = a.product.matrix;
   const size_t panelBytes = size_t(matrix.chunks) * chunkBytes(T::kFormat);
   const uint64_t policy = cachePolicy(a.readOnce);
-  forEachTile<T>(a, [&](TilePlace place) {
-    const uint8_t* from = matrix.data + place.firstPanel * panelBytes;
+  forEachTile<T>(a, [&](const Product& product, TilePlace place) {
+    const uint8_t* from = product.matrix.data + place.firstPanel * panelBytes;
 #pragma unroll 1
     for (int left = matrix.chunks; left > 0; left -= T::kStageChunks, from += T::kPanelBytes, ring.advance()) {
       uint8_t* to = dynamicShared() + ring.stage * T::kStageBytes + T::kInputBytes;
@@ -30,14 +30,14 @@ SLIPSTREAM_DEVICE void copyWeights(const LinearArguments& a, RingCursor ring) {
   });
 }
 
-template <class T>
-SLIPSTREAM_DEVICE void copyRows(const LinearArguments& a, RingCursor ring) {
+template <class T, class Arguments>
+SLIPSTREAM_DEVICE void copyRows(const Arguments& a, RingCursor ring) {
   constexpr int kOwnBytes = T::kInputChunkBytes / T::kClusterBlocks;
   const int own = blockIdx.x % T::kClusterBlocks * kOwnBytes;
   const uint64_t policy = cachePolicy(false);
   waitForPrevious();
-  forEachTile<T>(a, [&](TilePlace place) {
-    const uint8_t* from = a.product.input.at(place.firstRow, 0) + own;
+  forEachTile<T>(a, [&](const Product& product, TilePlace place) {
+    const uint8_t* from = product.input.at(place.firstRow, 0) + own;
 #pragma unroll 1
     for (int left = a.product.matrix.chunks; left > 0; left -= T::kStageChunks, ring.advance()) {
       uint8_t* to = dynamicShared() + ring.stage * T::kStageBytes + own;
@@ -55,12 +55,11 @@ SLIPSTREAM_DEVICE void copyRows(const LinearArguments& a, RingCursor ring) {
   });
 }
 
-template <class T>
-SLIPSTREAM_DEVICE void computeTiles(const LinearArguments& a, RingCursor ring, typename T::Scratch& scratch,
-                                    int group) {
+template <class T, class Arguments>
+SLIPSTREAM_DEVICE void computeTiles(const Arguments& a, RingCursor ring, typename T::Scratch& scratch, int group) {
   int scaledRow = -1;
-  forEachTile<T>(a, [&](TilePlace place) {
-    const PanelFinisher<T> finisher(a.product, scratch, place, group);
+  forEachTile<T>(a, [&](const Product& product, TilePlace place) {
+    const PanelFinisher<T> finisher(product, scratch, place, group);
     finisher.loadColumns();
     if (scaledRow < 0) waitAndStamp(a.product.stamp);
     finisher.loadRows(place.firstRow != scaledRow);
@@ -70,9 +69,9 @@ SLIPSTREAM_DEVICE void computeTiles(const LinearArguments& a, RingCursor ring, t
   });
 }
 
-template <class T>
+template <class T, class Arguments>
 __global__ void __launch_bounds__(T::kThreads, T::kRows <= 32 ? 2 : 1)
-    linearKernel(const __grid_constant__ LinearArguments a) {
+    linearKernel(const __grid_constant__ Arguments a) {
   constexpr int kReaderWarps = T::kReaders / 32;
   if constexpr (T::kClusterBlocks > 1 && !kHasClusters) return;
   startNext();
@@ -81,6 +80,7 @@ __global__ void __launch_bounds__(T::kThreads, T::kRows <= 32 ? 2 : 1)
   T::kClusterBlocks > 1 ? syncCluster() : __syncthreads();
   const RingCursor ring{&scratch.barriers, a.stages};
   const int warp = warpIndex();
+  a.waitForRouting();
   if (warp >= kReaderWarps) {
     if constexpr (T::kMovesRegisters) setRegisters<24, false>();
     if (warp == kReaderWarps) copyWeights<T>(a, ring);
@@ -96,16 +96,26 @@ __global__ void __launch_bounds__(T::kThreads, T::kRows <= 32 ? 2 : 1)
 
 constexpr int kTwoRingsBytes = 160 << 10;
 
-struct Choice {
+struct Candidate {
   double cycles;
   void (*kernel)(LinearArguments);
   Grid grid;
   LinearArguments arguments;
 };
 
+template <class T>
+int stagesIn(int sharedBytes) {
+  return std::min<int>(kMaxStages, (sharedBytes - int(sizeof(typename T::Scratch))) / T::kStageBytes);
+}
+
+template <class T>
+Grid gridOf(int blocks, int stages) {
+  return {blocks, T::kThreads, stages * T::kStageBytes + int(sizeof(typename T::Scratch)), T::kClusterBlocks};
+}
+
 // How this tile shape would run, with an estimate of its time that counts whole waves of blocks.
 template <class T>
-Choice consider(const Card& card, const Product& product) {
+Candidate consider(const Card& card, const Product& product) {
   constexpr bool kFewRows = T::kRows <= 32;
   const int rowTiles = divideUp(product.rows, T::kRows),
             columns = product.matrix.outputs / (T::kGroups * kPanelOutputs);
@@ -122,7 +132,7 @@ Choice consider(const Card& card, const Product& product) {
   const int sharedBytes = !unpacks || !card.hopper() ? (card.sharedBytes - (resident - 1) * kSystemBytes) / resident
                           : resident == 1            ? half + T::kStageBytes
                                                      : half - T::kStageBytes / 2;
-  const int stages = std::min<int>(kMaxStages, (sharedBytes - int(sizeof(typename T::Scratch))) / T::kStageBytes);
+  const int stages = stagesIn<T>(sharedBytes);
 
   constexpr double kBytesPerCycle = 44, kL2BytesPerCycle = 3800, kLeastMmaCycles = 24, kEpilogueCyclesPerRow = 20,
                    kTileCycles = 1000;
@@ -135,24 +145,45 @@ Choice consider(const Card& card, const Product& product) {
   const bool fits = stages >= 2 && product.rows % T::kSlabRows == 0 && (T::kRows >= 32 || rowTiles == 1) &&
                     (kFewRows || card.hopper() == (T::kClusterBlocks == 2));
   return {fits ? waves * tileCycles : INFINITY,
-          linearKernel<T>,
-          {blocks, T::kThreads, stages * T::kStageBytes + int(sizeof(typename T::Scratch)), T::kClusterBlocks},
+          linearKernel<T, LinearArguments>,
+          gridOf<T>(blocks, stages),
           {product, stages, rowTiles == 1}};
+}
+
+// Only the card knows how many tiles there are. With few rows, two blocks a multiprocessor take most decodes in one
+// wave.
+template <class T>
+void launchRouted(Stream& stream, const Card& card, const RoutedProduct& routed) {
+  const Product& product = routed.product;
+  const int resident = T::kRows <= 32 && card.sharedBytes >= kTwoRingsBytes ? 2 : 1;
+  const int stages = stagesIn<T>((card.sharedBytes - (resident - 1) * kSystemBytes) / resident);
+  const int mostTiles = product.rows / T::kRows * (product.matrix.outputs / (T::kGroups * kPanelOutputs));
+  stream.launch(linearKernel<T, RoutedArguments>,
+                gridOf<T>(std::min(mostTiles, card.multiprocessors * resident), stages),
+                {{product, stages, T::kRows == kFewExpertRows}, routed.matrices, routed.tiles});
 }
 
 }  // namespace
 
 template <Format kFormat>
-void launchLinearAs(Stream& stream, const Card& card, const Product& product) {
-  const Choice best = std::min(
+void LinearLauncher<kFormat>::launch(Stream& stream, const Card& card, const Product& product) {
+  const Candidate best = std::min(
       {consider<Tile<kFormat, 1, 8>>(card, product), consider<Tile<kFormat, 1, 16>>(card, product),
        consider<Tile<kFormat, 1, 32>>(card, product), consider<Tile<kFormat, 1, 64, true>>(card, product),
        consider<Tile<kFormat, 1, 128, true>>(card, product), consider<Tile<kFormat, 2, 128>>(card, product),
        consider<Tile<kFormat, 2, 128, true>>(card, product), consider<Tile<kFormat, 2, 256, true>>(card, product)},
-      [](const Choice& a, const Choice& b) { return a.cycles < b.cycles; });
+      [](const Candidate& a, const Candidate& b) { return a.cycles < b.cycles; });
   stream.launch(best.kernel, best.grid, best.arguments);
 }
 
-template void launchLinearAs<Format::SLIPSTREAM_FORMAT>(Stream&, const Card&, const Product&);
+template <Format kFormat>
+void LinearLauncher<kFormat>::launch(Stream& stream, const Card& card, const RoutedProduct& routed) {
+  const auto launchTiles = routed.tiles.rows == kFewExpertRows    ? launchRouted<Tile<kFormat, 1, kFewExpertRows>>
+                           : routed.tiles.rows == kSomeExpertRows ? launchRouted<Tile<kFormat, 1, kSomeExpertRows>>
+                                                                  : launchRouted<Tile<kFormat, 2, kManyExpertRows>>;
+  launchTiles(stream, card, routed);
+}
+
+template struct LinearLauncher<Format::SLIPSTREAM_FORMAT>;
 
 }  // namespace slipstream::cuda

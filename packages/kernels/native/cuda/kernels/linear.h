@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cuda/gpu.h"
+#include "cuda/kernels/experts.h"
 #include "cuda/kernels/heads.h"
 #include "cuda/layout.h"
 #include "runner/program.h"
@@ -58,24 +59,42 @@ struct Product {
   Epilogue epilogue;
 };
 
+// The rows that a tile of an expert's slots may have.
+constexpr int kFewExpertRows = 8, kSomeExpertRows = 32, kManyExpertRows = 128;
+
+// A product in which each tile of rows has its own expert's matrix. Its epilogue gates or activates, with no bias.
+struct RoutedProduct {
+  Product product;               // has the shape of every expert's matrix, and the most rows that the tiles can have
+  const PackedMatrix* matrices;  // [expert], read after the routing
+  ExpertTiles tiles;
+};
+
+// linear.cu defines these, once for each format.
 template <Format kFormat>
-void launchLinearAs(Stream& stream, const Card& card, const Product& product);
+struct LinearLauncher {
+  static void launch(Stream& stream, const Card& card, const Product& product);
+  static void launch(Stream& stream, const Card& card, const RoutedProduct& routed);
+};
 
-extern template void launchLinearAs<Format::bf16>(Stream&, const Card&, const Product&);
-extern template void launchLinearAs<Format::int8>(Stream&, const Card&, const Product&);
-extern template void launchLinearAs<Format::int4>(Stream&, const Card&, const Product&);
-extern template void launchLinearAs<Format::fp8>(Stream&, const Card&, const Product&);
+extern template struct LinearLauncher<Format::bf16>;
+extern template struct LinearLauncher<Format::int8>;
+extern template struct LinearLauncher<Format::int4>;
+extern template struct LinearLauncher<Format::fp8>;
 
-inline void launchLinear(Stream& stream, const Card& card, const Product& product) {
-  switch (product.matrix.format) {
+inline Format formatOf(const Product& product) { return product.matrix.format; }
+inline Format formatOf(const RoutedProduct& routed) { return formatOf(routed.product); }
+
+template <class AnyProduct>
+void launchLinear(Stream& stream, const Card& card, const AnyProduct& product) {
+  switch (formatOf(product)) {
     case Format::bf16:
-      return launchLinearAs<Format::bf16>(stream, card, product);
+      return LinearLauncher<Format::bf16>::launch(stream, card, product);
     case Format::int8:
-      return launchLinearAs<Format::int8>(stream, card, product);
+      return LinearLauncher<Format::int8>::launch(stream, card, product);
     case Format::int4:
-      return launchLinearAs<Format::int4>(stream, card, product);
+      return LinearLauncher<Format::int4>::launch(stream, card, product);
     case Format::fp8:
-      return launchLinearAs<Format::fp8>(stream, card, product);
+      return LinearLauncher<Format::fp8>::launch(stream, card, product);
   }
 }
 

@@ -52,24 +52,50 @@ struct Tile {
   };
 };
 
-struct LinearArguments {
-  Product product;
-  int stages;
-  bool readOnce;
-};
-
 struct TilePlace {
   int firstRow;
   int firstPanel;
 };
 
+struct LinearArguments {
+  Product product;
+  int stages;
+  bool readOnce;
+
+  SLIPSTREAM_DEVICE void waitForRouting() const {}
+  SLIPSTREAM_DEVICE int rowTiles(int tileRows) const { return divideUp(product.rows, tileRows); }
+  SLIPSTREAM_DEVICE const Product& productAt(int /*rowTile*/) const { return product; }
+};
+
+// No weight can be copied early, since the kernels just before choose them.
+struct RoutedArguments : LinearArguments {
+  const PackedMatrix* matrices;
+  ExpertTiles tiles;
+
+  SLIPSTREAM_DEVICE void waitForRouting() const { waitForPrevious(); }
+  SLIPSTREAM_DEVICE int rowTiles(int) const { return *tiles.count; }
+
+  // What is left out here is compiled out of the kernel.
+  SLIPSTREAM_DEVICE Product productAt(int rowTile) const {
+    const Epilogue& epilogue = product.epilogue;
+    const PackedMatrix& held = matrices[tiles.experts[rowTile]];
+    Product own = {product.stamp, product.matrix, product.input, product.rows, {product.scaling.fp8Scales}};
+    own.matrix.data = held.data;
+    own.matrix.outputScales = held.outputScales;
+    own.epilogue.kind = epilogue.kind == Epilogue::Kind::gate ? Epilogue::Kind::gate : Epilogue::Kind::activate;
+    own.epilogue.activation = epilogue.activation;
+    own.epilogue.operand = epilogue.operand;
+    return own;
+  }
+};
+
 // Visits this block's tiles. Those that run at the same time cover a few rows' tiles and many panels, so that both
 // operands are reused from L2.
-template <class T, class Visit>
-SLIPSTREAM_DEVICE void forEachTile(const LinearArguments& a, Visit visit) {
+template <class T, class Arguments, class Visit>
+SLIPSTREAM_DEVICE void forEachTile(const Arguments& a, Visit visit) {
   constexpr int kSweepRowTiles = 8;
   constexpr int shift = T::kClusterBlocks - 1;
-  const int rowTiles = divideUp(a.product.rows, T::kRows);
+  const int rowTiles = a.rowTiles(T::kRows);
   const int columns = a.product.matrix.outputs / (T::kGroups * kPanelOutputs) >> shift;
   for (int index = blockIdx.x >> shift; index < rowTiles * columns; index += gridDim.x >> shift) {
     int rowTile = 0, column = index;
@@ -79,7 +105,8 @@ SLIPSTREAM_DEVICE void forEachTile(const LinearArguments& a, Visit visit) {
       rowTile = sweepStart + inSweep % height;
       column = inSweep / height;
     }
-    visit(TilePlace{rowTile * T::kRows, ((column << shift) + int(blockIdx.x & shift)) * T::kGroups});
+    visit(a.productAt(rowTile),
+          TilePlace{rowTile * T::kRows, ((column << shift) + int(blockIdx.x & shift)) * T::kGroups});
   }
 }
 

@@ -1,8 +1,5 @@
 #include "cuda/kernels/rows.h"
 
-#include <algorithm>
-#include <bit>
-
 #include "cuda/kernels/octet.h"
 #include "cuda/kernels/threads.h"
 
@@ -29,7 +26,7 @@ __global__ void embedKernel(const EmbedArguments a) {
   const int row = blockIdx.x, given = a.tokens[row];
   const int token = given >= 0 ? given : a.lastTokens[lastTokenOf(given)];
   for (int column = threadIdx.x * 8; column < a.residual.stride; column += blockDim.x * 8) {
-    Octet octet = loadWeights(a.tokenTable, token, column);
+    Octet octet = loadWeights(a.tokenTable, token, column).times(a.tokenScale);
     if (a.positionTable.data) octet = octet.plus(loadWeights(a.positionTable, a.positions[row], column));
     octet.store(a.residual.data + size_t(row) * a.residual.stride + column);
   }
@@ -98,8 +95,6 @@ __global__ void quantizeRowsKernel(const QuantizeRowsArguments a) {
   forEachOctet([&](int column, const Octet& octet) { octet.times(inverse).storeFp8(a.output.at(row, column)); });
   if (threadIdx.x == 0) a.scales[row] = scale;
 }
-
-int threadsFor(int octets) { return std::clamp<int>(std::bit_ceil(unsigned(octets)), 32, 512); }
 
 }  // namespace
 

@@ -1,7 +1,8 @@
 // Kernels that take a row to a block: embedding, the norms that no product absorbs, gathering, and fp8 activations.
 #pragma once
 
-#include <optional>
+#include <algorithm>
+#include <bit>
 
 #include "cuda/gpu.h"
 #include "cuda/layout.h"
@@ -15,6 +16,9 @@ struct Residual {
   int stride;
 };
 
+// The size of a block that takes a row of so many octets.
+inline int threadsFor(int octets) { return std::clamp<int>(std::bit_ceil(unsigned(octets)), 32, 512); }
+
 // In a step's tokens, stands for the one that this slot sampled last. The function is its own inverse.
 SLIPSTREAM_SHARED int32_t lastTokenOf(int slot) { return -1 - slot; }
 
@@ -26,6 +30,7 @@ struct EmbedArguments {
   PackedMatrix tokenTable;
   PackedMatrix positionTable;  // with null data where there is none
   Residual residual;
+  float tokenScale;
 };
 
 void launchEmbed(Stream& stream, const EmbedArguments& arguments, int rows);

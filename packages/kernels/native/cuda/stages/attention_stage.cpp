@@ -5,8 +5,6 @@ namespace {
 
 using Use = Builder::Use;
 
-constexpr int kMaxHeadWidth = 128;
-
 // The first layer with these frequencies adds the work to the embedding's stage.
 const float* rotationsFor(Builder& builder, const Attend& attend) {
   if (!attend.rotaryFrequencies) return nullptr;
@@ -38,7 +36,7 @@ int indexOf(const AttentionKind& kind, std::vector<AttentionKind>& kinds) {
 AttentionArguments argumentsOf(Builder& builder, const Attend& attend, const AttentionKind& kind,
                                const HeadStore& store) {
   const Card& card = builder.resources.card;
-  const size_t record = itemQueries(false, kind.fp8) * recordStride(store.layout.headWidth);
+  const size_t record = itemQueries(false, kind.layout.fp8) * recordStride(store.layout.headWidth);
   return {.queries = store.queries,
           .output = builder.define(attend.output, attend.heads * attend.headSize),
           .headSize = attend.headSize,
@@ -48,9 +46,9 @@ AttentionArguments argumentsOf(Builder& builder, const Attend& attend, const Att
           .windowTokens = kind.windowTokens,
           .scale = attend.scale,
           .zeros = builder.scratch<uint8_t>(Use::zeros, store.layout.headBytes()),
-          .narrowTotals = builder.scratch<float>(Use::totals, record * residentTeams(card, false, kind.fp8)),
-          .partRecords = builder.scratch<float>(Use::records, record * partRecordCapacity(card, kind.fp8)),
-          .tickets = builder.scratch<int>(Use::tickets, partRecordCapacity(card, kind.fp8))};
+          .narrowTotals = builder.scratch<float>(Use::totals, record * residentTeams(card, false, kind.layout)),
+          .partRecords = builder.scratch<float>(Use::records, record * partRecordCapacity(card, kind.layout)),
+          .tickets = builder.scratch<int>(Use::tickets, partRecordCapacity(card, kind.layout))};
 }
 
 }  // namespace
@@ -63,14 +61,13 @@ HeadStore Heads::storeFor(const StepView& view) const {
 }
 
 Heads prepareHeads(Builder& builder, const Attend& attend) {
-  require(attend.headSize <= kMaxHeadWidth && attend.headSize % 2 == 0,
-          "on CUDA, the head size must be even and at most ", kMaxHeadWidth, ", not ", attend.headSize);
+  require(attend.headSize % 2 == 0, "on CUDA, the head size must be even, not ", attend.headSize);
   const CacheLayout layout{headWidthOf(attend), builder.options.kvType == KvType::fp8};
   uint8_t* queries =
       builder.scratch<uint8_t>(Use::queries, size_t(builder.rowCapacity) * attend.heads * layout.headWidth * 2);
   return {{attend.heads, attend.kvHeads, layout, queries, nullptr, nullptr, rotationsFor(builder, attend)},
           &builder.resources.cache.addLayer(attend.pool, size_t(attend.kvHeads) * layout.headBytes()),
-          attend.queryNorm || attend.keyNorm || layout.fp8};
+          attend.queryNorm || attend.keyNorm || layout.fp8 || layout.headWidth == kBroadHeadWidth};
 }
 
 Stage stageOf(Builder& builder, const Attend& attend) {
@@ -82,7 +79,7 @@ Stage stageOf(Builder& builder, const Attend& attend) {
                               .keyNorm = headNorm(builder, attend, attend.keyNorm)};
   builder.buffers.erase(attend.input);
   const AttentionKind kind{attend.pool, builder.program.poolWindowTokens[attend.pool], attend.kvHeads,
-                           attend.heads / attend.kvHeads, heads.store.layout.fp8};
+                           attend.heads / attend.kvHeads, heads.store.layout};
   return {[&card = builder.resources.card, heads, storing, arguments = argumentsOf(builder, attend, kind, heads.store),
            index = indexOf(kind, builder.result.attentionKinds)](Pass& pass) mutable {
     if (heads.needsWholeHeads) {
@@ -93,8 +90,10 @@ Stage stageOf(Builder& builder, const Attend& attend) {
     arguments.words = pass.view.words;
     arguments.cache = heads.layer->data;
     for (bool wide : {true, false}) {
-      const int teams = wide ? pass.view.shape.wideTeams : pass.view.shape.narrowTeams;
-      if (teams == 0) continue;
+      // The shape has the most teams that any kind of attention needs.
+      const int teams = std::min(wide ? pass.view.shape.wideTeams : pass.view.shape.narrowTeams,
+                                 residentTeams(card, wide, arguments.layout));
+      if (teams == 0 || (wide && arguments.layout.headWidth == kBroadHeadWidth)) continue;
       arguments.stamp = pass.stamp();
       arguments.items = pass.view.items(index, wide);
       launchAttention(pass.stream, card, arguments, wide, teams);

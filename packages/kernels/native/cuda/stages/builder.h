@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "cuda/kernels/heads.h"
+#include "cuda/kernels/residual.h"
 #include "cuda/stages/stages.h"
 #include "cuda/weights.h"
 #include "runner/require.h"
@@ -33,7 +34,14 @@ struct Builder {
     zeros,
     totals,
     records,
-    tickets
+    tickets,
+    unnormed,
+    routerLogits,
+    choices,
+    pairCounts,
+    tiles,
+    slots,
+    hiddenSlots
   };
 
   const Program& program;
@@ -58,9 +66,10 @@ struct Builder {
     return static_cast<T*>(data);
   }
 
-  Operand operand(Use use, int chunks, int variant = 0) {
-    return {scratch<uint8_t>(use, size_t(rowCapacity) * chunks * kLineBytes, variant), chunks};
+  Operand operand(Use use, int chunks, int variant, int rows) {
+    return {scratch<uint8_t>(use, size_t(rows) * chunks * kLineBytes, variant), chunks};
   }
+  Operand operand(Use use, int chunks, int variant = 0) { return operand(use, chunks, variant, rowCapacity); }
 
   static int chunksOf(int columns) { return roundUp(columns, kSideMultiple) / chunkColumns(Format::bf16); }
 
@@ -78,10 +87,37 @@ struct Builder {
             .epsilon = norm.epsilon,
             .output = operand(Use::normed, chunksOf(width))};
   }
+
+  // Where up to `rows` of the product's input are rounded to, if its weights are fp8.
+  std::optional<QuantizeRowsArguments> rounding(const Product& product, int rows) {
+    if (product.matrix.format != Format::fp8) return std::nullopt;
+    return QuantizeRowsArguments{.output = operand(Use::fp8Rows, product.input.chunks / 2, 0, rows),
+                                 .scales = scratch<float>(Use::fp8Scales, rows)};
+  }
+
+  // All but what `completed` adds.
+  ResidualUpdate residualUpdate() {
+    return {.operand = operand(Use::normed, chunksOf(width)),
+            .squares = {scratch<float>(Use::squares, size_t(stride) / kPanelOutputs * rowCapacity), rowCapacity}};
+  }
 };
+
+// For a stage's last kernel, which so applies the next stage's norm.
+inline ResidualUpdate completed(const ResidualUpdate& update, Pass& pass) {
+  pass.normApplied = pass.nextNormWeights;
+  return {pass.residual, pass.nextNormWeights, update.operand, update.squares};
+}
+
+// Rounds the product's input to fp8, and makes it read that.
+inline void roundInput(Pass& pass, const QuantizeRowsArguments& rounding, Product& product, int rows) {
+  launchQuantizeRows(pass.stream, {pass.stamp(), product.input, rounding.output, rounding.scales}, rows);
+  product.input = rounding.output;
+  product.scaling.fp8Scales = rounding.scales;
+}
 
 Heads prepareHeads(Builder& builder, const Attend& attend);
 Stage stageOf(Builder& builder, const Linear& linear);
 Stage stageOf(Builder& builder, const Attend& attend);
+Stage stageOf(Builder& builder, const Experts& experts);
 
 }  // namespace slipstream::cuda

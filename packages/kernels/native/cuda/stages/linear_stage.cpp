@@ -6,20 +6,22 @@ namespace {
 
 using Use = Builder::Use;
 
-// A product, after whichever of these its input needs: a norm, a gather, and rounding to fp8.
+// A product, after whichever of these its input needs: a norm, a gather, and rounding to fp8. A norm of its output
+// needs whole rows, and so a kernel after it.
 struct LinearStage {
   const Card& card;
   Product product;
-  Squares squares;
+  ResidualUpdate update;
   std::optional<NormArguments> norm = {};
   std::optional<GatherArguments> gather = {};
   std::optional<QuantizeRowsArguments> quantize = {};
   std::optional<Heads> heads = {};
+  std::optional<AddNormedArguments> addNormed = {};
 
   void operator()(Pass& pass) const {
     Product call = product;
     if (std::exchange(pass.normApplied, false)) {
-      call.scaling = {nullptr, squares, pass.residual.width, norm->epsilon};
+      call.scaling = {nullptr, update.squares, pass.residual.width, norm->epsilon};
     } else if (norm) {
       NormArguments arguments = *norm;
       arguments.stamp = pass.stamp();
@@ -27,20 +29,19 @@ struct LinearStage {
       launchNorm(pass.stream, arguments, pass.rows);
     }
     if (gather && pass.view.shape.outputs < pass.rows) call.input = gatherRows(pass);
-    if (quantize) {
-      launchQuantizeRows(pass.stream, {pass.stamp(), call.input, quantize->output, quantize->scales}, pass.rows);
-      call.input = quantize->output;
-      call.scaling.fp8Scales = quantize->scales;
-    }
+    if (quantize) roundInput(pass, *quantize, call, pass.rows);
     if (call.epilogue.kind == Epilogue::Kind::residual) {
       call.epilogue.floats = pass.residual.data;
-      call.epilogue.normWeights = pass.nextNormWeights;
-      pass.normApplied = pass.nextNormWeights;
+      call.epilogue.normWeights = completed(update, pass).normWeights;
     }
     if (heads) call.epilogue.heads = heads->storeFor(pass.view);
     call.stamp = pass.stamp();
     call.rows = pass.rows;
     launchLinear(pass.stream, card, call);
+    if (!addNormed) return;
+    launchAddNormed(pass.stream,
+                    {pass.stamp(), addNormed->input, addNormed->weights, addNormed->epsilon, completed(update, pass)},
+                    pass.rows);
   }
 
   Operand gatherRows(Pass& pass) const {
@@ -77,10 +78,16 @@ void prepareInput(Builder& builder, const Linear& linear, LinearStage& stage) {
     stage.gather = {.gatheredResidual = builder.resources.heap.zeros<float>(rows * builder.stride),
                     .gatheredOperand = builder.operand(Use::gathered, chunks)};
   }
-  if (stage.product.matrix.format == Format::fp8) {
-    stage.quantize = {.output = builder.operand(Use::fp8Rows, chunks / 2),
-                      .scales = builder.scratch<float>(Use::fp8Scales, builder.rowCapacity)};
-  }
+  stage.quantize = builder.rounding(stage.product, builder.rowCapacity);
+}
+
+void prepareOutputNorm(Builder& builder, const Norm& norm, LinearStage& stage) {
+  require(norm.kind == NormKind::rms && !norm.bias, "on CUDA, an output's norm must be an RMS norm with no bias");
+  float* unnormed = builder.scratch<float>(Use::unnormed, size_t(builder.rowCapacity) * builder.stride);
+  stage.product.epilogue = {.kind = Epilogue::Kind::logits, .floats = unnormed};
+  stage.addNormed = {.input = unnormed,
+                     .weights = builder.weights.vector(norm.weight, plainAxis(builder.width)),
+                     .epsilon = norm.epsilon};
 }
 
 }  // namespace
@@ -88,24 +95,21 @@ void prepareInput(Builder& builder, const Linear& linear, LinearStage& stage) {
 Stage stageOf(Builder& builder, const Linear& linear) {
   require(!linear.accumulate || (linear.output == builder.residualBuffer && isPlain(linear) && !linear.norm),
           "on CUDA, only a plain product can accumulate, and only into the buffer that embed writes");
-  require(!linear.outputNorm, "a normed output does not run on CUDA; use --device cpu");
   const int size = builder.program.matrices[linear.matrix].rows();
   const Attend* attend = attentionAfter(builder, linear);
   const Axis outputs = attend ? headAxis(*attend, attend->heads + 2 * attend->kvHeads, attend->heads + attend->kvHeads)
                        : linear.gated ? gatedAxis(size)
                                       : plainAxis(size);
-  const size_t squares = size_t(builder.stride) / kPanelOutputs * builder.rowCapacity;
-  LinearStage stage{builder.resources.card,
-                    {.matrix = builder.weights.matrix(linear.matrix, outputs)},
-                    {builder.scratch<float>(Use::squares, squares), builder.rowCapacity}};
+  LinearStage stage{
+      builder.resources.card, {.matrix = builder.weights.matrix(linear.matrix, outputs)}, builder.residualUpdate()};
   prepareInput(builder, linear, stage);
 
   Epilogue& epilogue = stage.product.epilogue;
   if (attend) builder.heads = prepareHeads(builder, *attend);
-  if (linear.accumulate) {
-    epilogue = {.kind = Epilogue::Kind::residual,
-                .operand = builder.operand(Use::normed, Builder::chunksOf(builder.width)),
-                .squares = stage.squares};
+  if (linear.outputNorm) {
+    prepareOutputNorm(builder, *linear.outputNorm, stage);
+  } else if (linear.accumulate) {
+    epilogue = {.kind = Epilogue::Kind::residual, .operand = stage.update.operand, .squares = stage.update.squares};
   } else if (attend && !builder.heads->needsWholeHeads) {
     epilogue.kind = Epilogue::Kind::heads;
     stage.heads = builder.heads;

@@ -7,13 +7,13 @@ namespace slipstream::cuda {
 namespace {
 
 Stage stageOf(Builder& builder, const Embed& embed) {
-  require(embed.scale == 1, "a scaled embedding does not run on CUDA; use --device cpu");
   const auto table = [&](int id) { return builder.weights.matrix(id, plainAxis(builder.program.matrices[id].rows())); };
   float* residual = builder.resources.heap.zeros<float>(size_t(builder.rowCapacity) * builder.stride);
   EmbedArguments arguments{.lastTokens = builder.resources.slots.tables().lastTokens,
                            .tokenTable = table(embed.tokens),
                            .positionTable = embed.positions ? table(*embed.positions) : PackedMatrix{},
-                           .residual = {residual, builder.width, builder.stride}};
+                           .residual = {residual, builder.width, builder.stride},
+                           .tokenScale = embed.scale};
   return {[arguments](Pass& pass) mutable {
     pass.residual = arguments.residual;
     arguments.stamp = pass.stamp();
@@ -22,8 +22,6 @@ Stage stageOf(Builder& builder, const Embed& embed) {
     launchEmbed(pass.stream, arguments, pass.rows);
   }};
 }
-
-Stage stageOf(Builder&, const Experts&) { refuse("a mixture of experts does not run on CUDA; use --device cpu"); }
 
 Stage stageOf(Builder& builder, const Sample& sample) {
   Heap& heap = builder.resources.heap;

@@ -1,0 +1,66 @@
+#include "cuda/kernels/residual.h"
+
+#include "cuda/kernels/octet.h"
+#include "cuda/kernels/threads.h"
+
+namespace slipstream::cuda {
+namespace {
+
+// A block takes a row. The stride is a multiple of a warp's 256 columns, so a warp's lanes stay together.
+template <class AddendAt>
+SLIPSTREAM_DEVICE void addToRow(const ResidualUpdate& update, AddendAt addendAt) {
+  const int row = blockIdx.x;
+  float* residual = update.residual.data + size_t(row) * update.residual.stride;
+  for (int column = threadIdx.x * 8; column < update.residual.stride; column += blockDim.x * 8) {
+    const Octet sum = Octet::load(residual + column).plus(addendAt(column));
+    sum.store(residual + column);
+    if (!update.normWeights) continue;
+    sum.times(Octet::load(update.normWeights + column)).storeBf16(update.operand.at(row, column * 2));
+    const float squares = reduceLanes(sum.sumOfSquares(), kPanelOutputs / 8, Add{});
+    if (column % kPanelOutputs == 0) *update.squares.at(row, column / kPanelOutputs) = squares;
+  }
+}
+
+__global__ void addNormedKernel(const AddNormedArguments a) {
+  startNext();
+  const Residual& residual = a.update.residual;
+  const float* input = a.input + size_t(blockIdx.x) * residual.stride;
+  waitAndStamp(a.stamp);
+  float squares = 0;
+  for (int column = threadIdx.x * 8; column < residual.stride; column += blockDim.x * 8) {
+    squares += Octet::load(input + column).sumOfSquares();
+  }
+  const float scale = rsqrtf(reduceBlock(squares, Add{}) / residual.width + a.epsilon);
+  addToRow(a.update,
+           [&](int column) { return Octet::load(input + column).times(scale).times(Octet::load(a.weights + column)); });
+}
+
+__global__ void addExpertsKernel(const AddExpertsArguments a) {
+  startNext();
+  waitAndStamp(a.stamp);
+  const Routing& routing = a.routing;
+  const int row = blockIdx.x, count = row < *routing.rows ? routing.expertsPerToken : 0;
+  const Choice* choices = routing.choices + row * routing.expertsPerToken;
+  addToRow(a.update, [&](int column) {
+    Octet sum = {};
+#pragma unroll 8
+    for (int i = 0; i < count; ++i) {
+      sum = sum.plus(Octet::loadBf16(a.slots.at(choices[i].slot, column * 2)).times(choices[i].weight));
+    }
+    return sum;
+  });
+  if (row > 0) return;
+  for (int expert = threadIdx.x; expert < routing.experts; expert += blockDim.x) routing.pairCounts[expert] = 0;
+}
+
+}  // namespace
+
+void launchAddNormed(Stream& stream, const AddNormedArguments& arguments, int rows) {
+  stream.launch(addNormedKernel, {rows, threadsFor(arguments.update.residual.stride / 8)}, arguments);
+}
+
+void launchAddExperts(Stream& stream, const AddExpertsArguments& arguments, int rows) {
+  stream.launch(addExpertsKernel, {rows, threadsFor(arguments.update.residual.stride / 8)}, arguments);
+}
+
+}  // namespace slipstream::cuda

@@ -1,0 +1,114 @@
+#include "cuda/kernels/experts.h"
+#include "cuda/kernels/linear.h"
+#include "cuda/kernels/residual.h"
+#include "cuda/stages/builder.h"
+
+namespace slipstream::cuda {
+namespace {
+
+using Use = Builder::Use;
+
+// A tile that is mostly empty wastes arithmetic, and an expert with several tiles is read once for each.
+int tileRowsFor(const Routing& routing, int rows) {
+  const int meanPairs = divideUp(rows * routing.expertsPerToken, routing.experts);
+  if (rows <= kFewExpertRows || meanPairs <= kFewExpertRows / 2) return kFewExpertRows;
+  return rows <= kSomeExpertRows || meanPairs <= kSomeExpertRows * 3 / 2 ? kSomeExpertRows : kManyExpertRows;
+}
+
+// At worst, the last tile of every expert holds one pair.
+int mostSlots(const Routing& routing, int rows, int tileRows) {
+  const int pairs = rows * routing.expertsPerToken;
+  return (pairs + std::min(pairs, routing.experts) * (tileRows - 1)) / tileRows * tileRows;
+}
+
+// One of the two products of every expert, after rounding its input where the weights are fp8.
+struct ExpertsProduct {
+  RoutedProduct routed;
+  std::optional<QuantizeRowsArguments> quantize;
+
+  void launch(Pass& pass, const Card& card, const ExpertTiles& tiles, int slots) const {
+    RoutedProduct call = routed;
+    if (quantize) roundInput(pass, *quantize, call.product, slots);
+    call.product.stamp = pass.stamp();
+    call.product.rows = slots;
+    call.tiles = tiles;
+    launchLinear(pass.stream, card, call);
+  }
+};
+
+struct ExpertsStage {
+  const Card& card;
+  NormArguments norm;
+  Product router;
+  bool normalizeWeights;
+  Routing routing;
+  ExpertTiles tiles;
+  Operand slots;  // holds the experts' inputs, and later their outputs
+  ExpertsProduct up, down;
+  ResidualUpdate update;
+
+  void operator()(Pass& pass) {
+    routing.rows = pass.gathered ? &pass.view.table->count : pass.view.tokenCount;
+    tiles.rows = tileRowsFor(routing, pass.rows);
+    norm.stamp = pass.stamp();
+    norm.residual = pass.residual;
+    launchNorm(pass.stream, norm, pass.rows);
+    router.stamp = pass.stamp();
+    router.rows = pass.rows;
+    launchLinear(pass.stream, card, router);
+    launchChoose(pass.stream, {pass.stamp(), routing, router.epilogue.floats, router.matrix.outputs, normalizeWeights},
+                 pass.rows);
+    launchScatter(pass.stream, {pass.stamp(), routing, tiles, norm.output, slots}, pass.rows);
+    up.launch(pass, card, tiles, mostSlots(routing, pass.rows, tiles.rows));
+    down.launch(pass, card, tiles, mostSlots(routing, pass.rows, tiles.rows));
+    launchAddExperts(pass.stream, {pass.stamp(), routing, slots, completed(update, pass)}, pass.rows);
+  }
+};
+
+ExpertsProduct productOf(Builder& builder, const Experts& experts, int Expert::* matrix, Operand input,
+                         const Epilogue& epilogue, int slotCapacity) {
+  std::vector<int> ids;
+  for (const Expert& expert : experts.experts) ids.push_back(expert.*matrix);
+  const int outputs = builder.program.matrices[ids.front()].rows();
+  const std::vector<PackedMatrix> matrices =
+      builder.weights.matrices(ids, epilogue.kind == Epilogue::Kind::gate ? gatedAxis(outputs) : plainAxis(outputs));
+  const Product product{.matrix = matrices.front(), .input = input, .epilogue = epilogue};
+  return {{product, builder.resources.heap.copyOf(matrices)}, builder.rounding(product, slotCapacity)};
+}
+
+}  // namespace
+
+Stage stageOf(Builder& builder, const Experts& experts) {
+  require(experts.output == builder.residualBuffer, "on CUDA, experts can only add to the buffer that embed writes");
+  const int count = experts.experts.size(),
+            hiddenWidth = builder.program.matrices[experts.experts.front().down].columns();
+  const Routing routing{
+      .experts = count,
+      .expertsPerToken = experts.expertsPerToken,
+      .choices = builder.scratch<Choice>(Use::choices, size_t(builder.rowCapacity) * experts.expertsPerToken),
+      .pairCounts = builder.scratch<int>(Use::pairCounts, count)};
+  const int capacity = roundUp(mostSlots(routing, builder.rowCapacity, kManyExpertRows) + kManyExpertRows, kBandRows);
+  const Operand slots = builder.operand(Use::slots, Builder::chunksOf(builder.width), 0, capacity);
+  const Operand hidden = builder.operand(Use::hiddenSlots, Builder::chunksOf(hiddenWidth), hiddenWidth, capacity);
+  int* tileWords = builder.scratch<int>(Use::tiles, 1 + capacity / kFewExpertRows);
+
+  const NormArguments norm = builder.norm(experts.input, experts.norm);
+  const PackedMatrix router = builder.weights.matrix(experts.router, plainAxis(count));
+  float* logits = builder.scratch<float>(Use::routerLogits, size_t(builder.rowCapacity) * router.outputs);
+  const Epilogue gating{.kind = Epilogue::Kind::gate, .activation = experts.activation, .operand = hidden};
+  const Epilogue storing{.kind = Epilogue::Kind::activate, .activation = Activation::none, .operand = slots};
+  return {ExpertsStage{.card = builder.resources.card,
+                       .norm = norm,
+                       .router = {.matrix = router,
+                                  .input = norm.output,
+                                  .epilogue = {.kind = Epilogue::Kind::logits, .floats = logits}},
+                       .normalizeWeights = experts.normalizeWeights,
+                       .routing = routing,
+                       .tiles = {.count = tileWords, .experts = tileWords + 1},
+                       .slots = slots,
+                       .up = productOf(builder, experts, &Expert::up, slots, gating, capacity),
+                       .down = productOf(builder, experts, &Expert::down, hidden, storing, capacity),
+                       .update = builder.residualUpdate()}};
+}
+
+}  // namespace slipstream::cuda
