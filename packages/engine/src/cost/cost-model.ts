@@ -1,3 +1,4 @@
+import { reachedShare } from "./experts.ts";
 import { dot, fitNonNegative } from "./fit.ts";
 import type { Work } from "./work.ts";
 
@@ -23,27 +24,28 @@ interface StepKind {
   lastStep: number;
 }
 
-function featuresOf({ tokens, outputs, context, pairs }: Work): number[] {
-  return [1, tokens, outputs, context, pairs];
-}
-
 /**
- * Predicts a step's time as a + b·tokens + c·context, with further terms for the output rows and for a prompt's
- * attention arithmetic, fitted to the engine's own steps.
+ * Predicts a step's time as a + b·tokens + c·context, with further terms for the output rows, for a prompt's
+ * attention arithmetic and for the experts that its tokens reach, fitted to the engine's own steps.
  *
  * Steps are grouped into kinds by size, and the fit sees each kind once. So an hour of one kind of step refines that
  * kind, and does not wash out what the others taught.
  */
 export class CostModel {
   readonly #kinds = new Map<number, StepKind>();
-  #coefficients = [0, 0, 0, 0, 0];
+  #coefficients = [0, 0, 0, 0, 0, 0];
   #steps = 0;
   #nextFitStep = 0;
   readonly #largest = { tokens: { amount: 0, ms: LEAST_MS }, pairs: { amount: 0, ms: LEAST_MS } };
+  readonly #chosenExpertShare: number;
+
+  constructor(chosenExpertShare = 0) {
+    this.#chosenExpertShare = chosenExpertShare;
+  }
 
   predictMs(work: Work): number {
     if (this.#steps >= this.#nextFitStep) this.#fit();
-    return dot(this.#coefficients, featuresOf(work));
+    return dot(this.#coefficients, this.#featuresOf(work));
   }
 
   /**
@@ -59,7 +61,7 @@ export class CostModel {
   }
 
   observe(work: Work, busyMs: number): void {
-    const features = featuresOf(work);
+    const features = this.#featuresOf(work);
     const key = 64 * Math.round(Math.log2(work.tokens)) + Math.round(Math.log2(work.pairs) / 2);
     const kind = this.#kinds.get(key) ?? { features, ms: busyMs, count: 0, lastStep: 0 };
     this.#kinds.set(key, kind);
@@ -75,6 +77,10 @@ export class CostModel {
       if (work[extent] >= this.#largest[extent].amount) this.#largest[extent] = { amount: work[extent], ms };
     }
     if (Math.abs(ms - predictedMs) > REFIT_ERROR * ms) this.#nextFitStep = this.#steps;
+  }
+
+  #featuresOf({ tokens, outputs, context, pairs }: Work): number[] {
+    return [1, tokens, outputs, context, pairs, reachedShare(this.#chosenExpertShare, tokens)];
   }
 
   #weightOf({ count, lastStep }: StepKind): number {

@@ -113,6 +113,16 @@ test("the cost model predicts a size that it has not seen", () => {
   expect(costs.predictMs(unseen) / DEVICES.cpu.timeMs(unseen)).toBeCloseTo(1, 1);
 });
 
+test("the cost model follows a mixture of experts, whose first tokens each bring more weights to read", () => {
+  const timeMs = ({ tokens }) => 20 + 600 * (1 - (120 / 128) ** tokens) + 2 * tokens;
+  const costs = new CostModel(8 / 128);
+  const seen = [decodes(1, 100), decodes(4, 100), decodes(64, 100), new Work(FULL).addSpan(0, 512, 1)];
+  for (const work of seen) costs.observe(work, timeMs(work));
+  for (const unseen of [decodes(2, 100), decodes(16, 100), decodes(8, 100).addSpan(0, 150, 1)]) {
+    expect(costs.predictMs(unseen) / timeMs(unseen)).toBeCloseTo(1, 1);
+  }
+});
+
 test("a fit has no negative coefficient, even where the data slopes down", () => {
   const samples = [1, 2, 3].map((x) => ({ features: [1, x], value: 10 - x, weight: 1 }));
   expect(fitNonNegative(samples, [0, 0])).toEqual([expect.closeTo(7.83, 1), 0]);

@@ -30,10 +30,11 @@ export interface Pace {
 /** Sizes prompt chunks so that the streams in the same step get their tokens within a target time. */
 export class Pacer {
   readonly #targetMs: number;
-  readonly costs = new CostModel();
+  readonly costs: CostModel;
   #overrunMs = 0;
 
-  constructor(targetMs: number) {
+  constructor(targetMs: number, chosenExpertShare = 0) {
+    this.costs = new CostModel(chosenExpertShare);
     this.#targetMs = targetMs;
   }
 

@@ -17,6 +17,8 @@ export interface SchedulerOptions extends Limits {
   /** Each must hold the longest sequence that is added. */
   readonly pools: readonly PoolShape[];
   readonly attention: AttentionShape;
+  /** For a mixture of experts, the share of a layer's that one token chooses. */
+  readonly chosenExpertShare?: number;
   /** The output length that admission leaves room for, until finished requests have shown the usual one. */
   readonly expectedOutputTokens: number;
 }
@@ -64,7 +66,7 @@ export class Scheduler {
     this.waitingRows = new WaitingQueue(options.maxWaiting);
     this.#capacity = { slots: options.maxSlots, blocks: Math.max(...options.pools.map(({ blocks }) => blocks)) };
     this.#step = new StepBuilder(options, options.attention);
-    this.#pacer = new Pacer(options.targetStepMs);
+    this.#pacer = new Pacer(options.targetStepMs, options.chosenExpertShare);
     this.#attention = options.attention;
   }
 

@@ -1,0 +1,67 @@
+import { loadRunner } from "@slipstream/kernels";
+import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { expect, onTestFinished, test } from "vitest";
+import { Engine } from "../packages/engine/src/engine.ts";
+import { loadModel } from "../packages/engine/src/load-model.ts";
+import { complete, requestOf, tokensOf } from "../packages/engine/src/testing/requests.ts";
+import { ModelCopy } from "./support/model-copy.ts";
+import { aloneAndCold, together, withEngine } from "./support/same-tokens.ts";
+
+const WINDOW_TOKENS = 96;
+const LONG_TOKENS = 8 * WINDOW_TOKENS;
+const OUTPUT_TOKENS = 100;
+/** A window seldom starts on a block's edge, and a step that is planned ahead may begin the next block. */
+const BLOCKS_PER_SEQUENCE = WINDOW_TOKENS / BLOCK_TOKENS + 2;
+
+const gemma = () => ({ folder: new ModelCopy("gemma3_text").set({ sliding_window: WINDOW_TOKENS }), device: "cpu" });
+const longRequest = (seed) =>
+  requestOf(tokensOf(seed, LONG_TOKENS - OUTPUT_TOKENS), { maxTokens: OUTPUT_TOKENS, topLogprobs: 1 });
+
+/** An engine whose sliding layers have no more blocks than this, however long its sequences grow. */
+async function engineWithSlidingBlocks(model, blocks) {
+  const options = { ...model, name: "model", threads: 1, maxStepTokens: BLOCK_TOKENS, targetStepMs: 1e9 };
+  const loaded = await loadModel(options, loadRunner);
+  const { model: served, scheduling } = await loaded.allocate({
+    blocks: 128,
+    retainedBlocks: 128,
+    maxModelTokens: 1024,
+  });
+  const pools = scheduling.pools.map((pool) => (pool.windowTokens === Infinity ? pool : { ...pool, blocks }));
+  const engine = new Engine(served, loaded.runner, { ...scheduling, pools });
+  onTestFinished(() => engine.close());
+  return engine;
+}
+
+test("sequences of 8 windows each hold one window of the sliding layers' blocks", async () => {
+  const model = gemma();
+  const requests = [1, 2, 3].map(longRequest);
+  const expected = await withEngine(model, (engine) => aloneAndCold(engine, requests));
+  const engine = await engineWithSlidingBlocks(model, requests.length * BLOCKS_PER_SEQUENCE);
+
+  expect((await together(engine, requests)).answers).toEqual(expected);
+  expect(engine.load().preemptions).toBe(0);
+  engine.audit();
+});
+
+test("the next turn of such a sequence reuses it, from that one window", async () => {
+  const model = gemma();
+  const engine = await engineWithSlidingBlocks(model, BLOCKS_PER_SEQUENCE);
+  const first = longRequest(1);
+  const { answer } = await complete(engine, first);
+  const next = requestOf([...first.prompt, ...answer.tokens, ...tokensOf(2, 10)], { topLogprobs: 1 });
+
+  const reply = await complete(engine, next);
+  expect(reply.cachedTokens).toBe(LONG_TOKENS - BLOCK_TOKENS);
+  expect([reply.answer]).toEqual(await withEngine(model, (cold) => aloneAndCold(cold, [next])));
+});
+
+test("with blocks to spare, a prompt that parts from it far behind its last window reuses that much", () =>
+  withEngine(gemma(), async (engine) => {
+    const first = longRequest(1);
+    await complete(engine, first);
+    const branch = requestOf([...first.prompt.slice(0, 2 * WINDOW_TOKENS), ...tokensOf(2, 10)], { topLogprobs: 1 });
+
+    const reply = await complete(engine, branch);
+    expect(reply.cachedTokens).toBe(2 * WINDOW_TOKENS);
+    expect([reply.answer]).toEqual(await aloneAndCold(engine, [branch]));
+  }));
