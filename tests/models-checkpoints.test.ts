@@ -140,7 +140,7 @@ describe("a checkpoint that cannot be served", () => {
     copy.write(WEIGHTS, Buffer.from(copy.read(WEIGHTS).toString("latin1").replace(from, to), "latin1"));
 
   it.each([
-    ["llama", config({ model_type: "mamba" }), /model_type: "mamba" is not supported.*llama, mistral/],
+    ["llama", config({ model_type: "mamba" }), /model_type: "mamba" is not supported; use .*llama, mistral.*gemma3/],
     ["llama", oldRope({ rope_scaling: { type: "novel", factor: 2 } }), /rope_scaling.rope_type/],
     ["llama", oldRope({ rope_scaling: { factor: 2 } }), /rope_scaling.rope_type/],
     ["llama", oldRope({ rope_scaling: { rope_type: "llama3", factor: 8 } }), /rope_scaling.low_freq_factor/],
@@ -265,6 +265,22 @@ describe("a program", () => {
     const copy = new ModelCopy("gpt2").set({ scale_attn_weights: false, scale_attn_by_inverse_layer_idx: true });
     const { program } = await buildModel(copy);
     expect(program.operations.flatMap((op) => op.scale ?? [])).toEqual([1, 0.5]);
+  });
+});
+
+describe("Gemma's text", () => {
+  it("ends at the end of a turn as well as of the text", async () => {
+    const codec = await loadTextCodec(await readTextFiles(tinyModel("gemma3_text")));
+    expect(codec.endTokens).toEqual([...(await codec.encode("<eos><end_of_turn>"))].slice(1));
+  });
+
+  it("leaves out a token that the embedding has no row for, as the smaller models do with the image's", async () => {
+    const copy = new ModelCopy("gemma3_text");
+    const { vocabularySize } = await buildModel(copy);
+    const added_tokens_decoder = { [vocabularySize]: { content: "<image_soft_token>", special: true } };
+    expect(await buildModel(copy.set({ added_tokens_decoder }, "tokenizer_config.json"))).toMatchObject({
+      vocabularySize,
+    });
   });
 });
 

@@ -114,6 +114,18 @@ function errorsOf(outputs, expected) {
   });
 }
 
+/** Scales all that is added to the residual. Whatever reads it norms it first, so the results stay. */
+function withResidualTimes(program, factor) {
+  const [embed, ...rest] = program.operations;
+  const outputNorms = rest.map((operation) => operation.outputNorm?.weight);
+  const scaled = ({ parts: [part], offset }) => ({
+    parts: [{ ...part, source: { ...part.source, deviation: part.source.deviation * factor } }],
+    offset: offset * factor,
+  });
+  const vectors = program.vectors.map((vector, id) => (outputNorms.includes(id) ? scaled(vector) : vector));
+  return { ...program, vectors, operations: [{ ...embed, scale: embed.scale * factor }, ...rest] };
+}
+
 describe.each(backendsUnderTest())("$name", (backend) => {
   describe.each(formatsOf(backend))("against float64, $name", (format) => {
     const cases = CASES.filter((c) => !(c.large && backend.slow) && (c.quantized || format === UNQUANTIZED));
@@ -135,6 +147,13 @@ describe.each(backendsUnderTest())("$name", (backend) => {
   ])("rounds arbitrary weights to $quantization", async ({ quantization, tolerance }) => {
     const { program, text, expected } = referenceFor(CASES[0], "none");
     const outputs = await score(backend, { quantization }, program, text);
+    expect(rootMeanSquare(errorsOf(outputs, expected))).toBeLessThan(tolerance);
+  });
+
+  it("keeps its precision where the residual is far past the range of f16, as Gemma's is", async () => {
+    const { program, text, expected } = prepare({ shape: { outputNorms: true } });
+    const outputs = await score(backend, UNQUANTIZED, withResidualTimes(program, 2 ** 20), text);
+    const tolerance = logprobTolerance({ ...UNQUANTIZED, device: backend.device });
     expect(rootMeanSquare(errorsOf(outputs, expected))).toBeLessThan(tolerance);
   });
 

@@ -57,6 +57,16 @@ test("defaults are cut to the model's context, and choices past it are refused",
   expect(() => resolveWorkload("cpu", { batchSizes: [1] }, 100)).toThrow("--batch-sizes needs a size above 1");
 });
 
+test("a mixture's demand counts the experts that a step's tokens reach", async () => {
+  const { program } = await buildModel(tiny("qwen3_moe"));
+  const info = { matrixBytes: program.matrices.map(() => 10), blockBytes: [1] };
+  const index = program.operations.findIndex(({ kind }) => kind === "experts");
+  const demand = (tokenCount) => demandsOf(program, info, [[{ start: 0, tokenCount, outputCount: 1 }]])[index];
+  // The router, and two matrices for each of 2 experts of 5.
+  expect(demand(1)).toEqual({ bytes: 50, flops: 2 * (5 * 44 + 2 * 3 * 27 * 44) });
+  expect(demand(100)).toEqual({ bytes: expect.closeTo(110), flops: 100 * demand(1).flops });
+});
+
 test("a model with two pools is profiled from end to end", async () => {
   const profile = await profileModel({
     folder: tiny("qwen2"),
