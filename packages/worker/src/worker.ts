@@ -4,10 +4,10 @@ import { type BusOptions, PlacementPublisher, WorkerLink, type WorkerStatus } fr
 import type { Engine, EngineInfo } from "@slipstream/engine";
 import {
   type Activity,
+  type PacedService,
   type ServedModel,
   SlipstreamError,
   type TextFiles,
-  type TokenService,
 } from "@slipstream/protocol";
 import { LeasedWork } from "./leased-work.ts";
 import { Workload } from "./workload.ts";
@@ -15,7 +15,7 @@ import { Workload } from "./workload.ts";
 /** A draining worker stays at least this long, for attempts that were on their way to it. */
 const DRAIN_POLL_MS = 100;
 
-export interface WorkerEngine extends TokenService, Pick<Engine, "rates" | "watchCache" | "stuck"> {
+export interface WorkerEngine extends PacedService, Pick<Engine, "rates" | "watchCache" | "stuck"> {
   activity?(): Activity;
   readonly info: Pick<EngineInfo, "description" | "kvCacheTokens">;
 }
@@ -79,12 +79,13 @@ export class Worker {
   }
 
   #status(): WorkerStatus {
-    const { size: sequences, prefillMs, inTrial } = this.#workload;
+    const { size: sequences, rows, prefillMs, inTrial } = this.#workload;
     const { description: hardware, kvCacheTokens: cacheTokens } = this.#engine.info;
     const unlessDraining = inTrial ? "trial" : "serving";
     const state = this.#draining ? "draining" : unlessDraining;
     const report = { host: hostname(), activity: this.#engine.activity?.() };
-    return { ...report, state, sequences, prefillMs, hardware, cacheTokens, rates: this.#engine.rates() };
+    const [room] = this.#engine.models().flatMap(({ name }) => this.#engine.capacity(name));
+    return { ...report, state, sequences, rows, room, prefillMs, hardware, cacheTokens, rates: this.#engine.rates() };
   }
 }
 

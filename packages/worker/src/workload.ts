@@ -14,6 +14,7 @@ export interface Job {
 
 interface Running {
   readonly controller: AbortController;
+  readonly isRow: boolean;
   /** What the gateway expects its prompt to take, until that is computed. */
   prefillMs: number;
 }
@@ -34,6 +35,11 @@ export class Workload {
     return this.#running.size;
   }
 
+  /** The part of `size` that is rows of batches. */
+  get rows(): number {
+    return [...this.#running.values()].filter(({ isRow }) => isRow).length;
+  }
+
   get inTrial(): boolean {
     return this.#trial !== undefined;
   }
@@ -45,7 +51,7 @@ export class Workload {
   }
 
   start(job: Job, request: TokenRequest, { prefillMs, trial }: Terms): void {
-    const running = { controller: new AbortController(), prefillMs };
+    const running = { controller: new AbortController(), isRow: request.batch ?? false, prefillMs };
     this.#running.set(job, running);
     if (this.#trial) this.#handBack(job);
     else if (trial) void this.#isolate(job).then(() => this.#relay(job, request, running));

@@ -1,11 +1,12 @@
 import {
+  type Capacity,
   type Fleet,
   type OnAttempt,
+  type PacedService,
   type ServedModel,
   SlipstreamError,
   type TokenChunk,
   type TokenRequest,
-  type TokenService,
 } from "@slipstream/protocol";
 import {
   type Announcement,
@@ -40,7 +41,7 @@ export interface ClusterOptions extends BusOptions, LocatorOptions {
 }
 
 /** The workers on one NATS server, as a token service. */
-export class ClusterClient implements TokenService {
+export class ClusterClient implements PacedService {
   readonly #bus: Bus;
   readonly #logger: Logger;
   readonly #locator: Locator;
@@ -96,6 +97,12 @@ export class ClusterClient implements TokenService {
       ready,
       textFiles: (signal) => this.#texts.fetch(card.textHash, signal),
     }));
+  }
+
+  capacity(model: string): Capacity[] {
+    const listing = this.#roster.listing(model);
+    const usable = listing?.workers.filter((worker) => worker.model.textHash === listing.card.textHash) ?? [];
+    return usable.flatMap(({ capacity }) => capacity ?? []);
   }
 
   fleet(): Fleet {

@@ -1,4 +1,4 @@
-import type { CostRates, ErrorCode, ResumeCause, TokenRequest } from "@slipstream/protocol";
+import type { Capacity, CostRates, ErrorCode, ResumeCause, TokenRequest } from "@slipstream/protocol";
 import {
   type Announcement,
   type AttemptId,
@@ -58,8 +58,10 @@ export class RemoteWorker implements Standing {
   readonly #attempts = new Map<number, { readonly attempt: Attempt; canMove(): boolean }>();
   #state: WorkerState = WorkerState.WORKER_STATE_UNSPECIFIED;
   #trial: Attempt | undefined;
-  #others = { sequences: 0, queuedMs: 0 };
+  #others = { sequences: 0, rows: 0, queuedMs: 0 };
   #ownQueuedMs = 0;
+  /** Rows of batches give way to online requests, so they are no part of the load that those are routed by. */
+  #ownRows = 0;
   #writtenTokens = 0;
   #silentBeats = 0;
 
@@ -79,7 +81,17 @@ export class RemoteWorker implements Standing {
   }
 
   get sequences(): number {
-    return this.#others.sequences + this.#attempts.size;
+    return this.#others.sequences + this.#attempts.size - this.#ownRows;
+  }
+
+  get rows(): number {
+    return this.#others.rows + this.#ownRows;
+  }
+
+  /** Undefined while it takes no new requests. */
+  get capacity(): Capacity | undefined {
+    const { room } = this.lastHeard.announcement;
+    return room && this.state === "serving" ? { ...room, worker: this.id, foreign: this.#others.rows } : undefined;
   }
 
   get queuedMs(): number {
@@ -91,21 +103,24 @@ export class RemoteWorker implements Standing {
   }
 
   announced(announcement: Announcement): void {
-    const { state, rates, sequences, prefillMs } = announcement;
+    const { state, rates, sequences, rows, prefillMs } = announcement;
     this.lastHeard = { announcement, atMs: Date.now() };
     this.#silentBeats = 0;
     this.#state = state;
     this.ownRates = rates;
     this.#others = {
-      sequences: Math.max(0, sequences - this.#attempts.size),
+      sequences: Math.max(0, sequences - rows - (this.#attempts.size - this.#ownRows)),
+      rows: Math.max(0, rows - this.#ownRows),
       queuedMs: Math.max(0, prefillMs - this.#ownQueuedMs),
     };
   }
 
   start({ id, request, cachedTokens, trial, resumes, prefilled, canMove }: Assignment): Attempt {
     const inputTokens = request.prompt.length + request.generated.length;
+    const rows = request.batch ? 1 : 0;
+    const promptMs = request.batch ? 0 : prefillMs(this.rates, inputTokens, cachedTokens);
     // In steps that floats hold exactly, so that the sums return to zero.
-    const expectedMs = Math.fround(Math.round(prefillMs(this.rates, inputTokens, cachedTokens) * 64) / 64);
+    const expectedMs = Math.fround(Math.round(promptMs * 64) / 64);
     const queue = (ms: number) => {
       this.#ownQueuedMs += ms;
       if (request.resumed) this.resumingMs += ms;
@@ -120,11 +135,13 @@ export class RemoteWorker implements Standing {
       ended: (outcome, cancel) => {
         endSpan(span, failureOf(outcome));
         this.#attempts.delete(id.stream);
+        this.#ownRows -= rows;
         if (this.#trial === attempt) this.#trial = undefined;
         if (cancel) this.#orders.push({ ...NO_ORDER, cancel: id });
       },
     });
     queue(expectedMs);
+    this.#ownRows += rows;
     if (trial) this.#trial = attempt;
     this.#writtenTokens += inputTokens - cachedTokens;
     this.startedAtMs = performance.now();

@@ -24,7 +24,7 @@ export class Router {
   }
 
   locate(request: TokenRequest, route: Route): Promise<Sighting> | Sighting {
-    return this.#routing === "cache" && route.hasChoice ? this.#locator.locate(request) : unsighted();
+    return this.#routing === "cache" && route.hasChoice && !request.batch ? this.#locator.locate(request) : unsighted();
   }
 
   /** Choosing and starting share one turn, so that the next request of a burst sees this one's load and prefix. */
@@ -33,7 +33,8 @@ export class Router {
     if (allowed.length === 0) return undefined;
     const likeSiblings = allowed.filter(({ model }) => model.fingerprint === sighting.fingerprint);
     const cached = this.#locator.cachedTokens(sighting);
-    const worker = this.#cheapest(likeSiblings.length > 0 ? likeSiblings : allowed, request, cached);
+    const workers = likeSiblings.length > 0 ? likeSiblings : allowed;
+    const worker = request.batch ? workerForRow(workers, request) : this.#cheapest(workers, request, cached);
     sighting.fingerprint ??= worker.model.fingerprint;
     const attempt = worker.start({
       id,
@@ -61,4 +62,10 @@ export class Router {
     }
     return best;
   }
+}
+
+/** The one that its chunk was taken for, or else the one with the fewest rows. */
+function workerForRow(workers: readonly RemoteWorker[], request: TokenRequest): RemoteWorker {
+  const wanted = workers.find(({ id }) => id === request.worker);
+  return wanted ?? workers.reduce((least, worker) => (worker.rows < least.rows ? worker : least));
 }

@@ -4,6 +4,7 @@ import {
   type BlockHash,
   BlockHashChain,
   type CacheWatcher,
+  type Capacity,
   type CostRates,
   type ServedModel,
   SlipstreamError,
@@ -15,6 +16,7 @@ import {
 import type { WorkerEngine } from "../worker.ts";
 
 const VOCABULARY_SIZE = 50_000;
+const SLOTS = 64;
 
 export interface FreeEngineOptions {
   readonly name?: string;
@@ -96,6 +98,11 @@ export class FreeEngine implements WorkerEngine {
 
   models(): ServedModel[] {
     return [this.#model];
+  }
+
+  /** It runs all that it is given at once. */
+  capacity(): Capacity[] {
+    return [{ worker: "local", slots: SLOTS, freeTokens: this.#model.maxModelTokens, running: 0, foreign: 0 }];
   }
 
   load(): { running: number; waiting: number } {

@@ -80,9 +80,22 @@ export interface Announcement {
   /** Workers with equal hardware and fingerprint are taken to be equally fast. */
   hardware: string;
   cacheTokens: number;
+  /** The part of `sequences` that is rows of batches. */
+  rows: number;
+  room:
+    | Room
+    | undefined;
   /** These two are for the status page. */
   host: string;
   activity: Activity | undefined;
+}
+
+/** What batches are paced by. */
+export interface Room {
+  slots: number;
+  freeTokens: number;
+  /** The rows that are on the device. */
+  running: number;
 }
 
 export interface Activity {
@@ -172,7 +185,11 @@ export interface Start {
     | undefined;
   /** The time left until the request's deadline, since clocks differ between machines. */
   timeoutMs?: number | undefined;
-  trace?: Trace | undefined;
+  trace?:
+    | Trace
+    | undefined;
+  /** A row of a batch, which takes only spare capacity. */
+  batch?: boolean | undefined;
 }
 
 /** W3C trace context. */
@@ -538,6 +555,8 @@ function createBaseAnnouncement(): Announcement {
     rates: undefined,
     hardware: "",
     cacheTokens: 0,
+    rows: 0,
+    room: undefined,
     host: "",
     activity: undefined,
   };
@@ -565,6 +584,12 @@ export const Announcement: MessageFns<Announcement> = {
     }
     if (message.cacheTokens !== 0) {
       writer.uint32(56).uint32(message.cacheTokens);
+    }
+    if (message.rows !== 0) {
+      writer.uint32(64).uint32(message.rows);
+    }
+    if (message.room !== undefined) {
+      Room.encode(message.room, writer.uint32(74).fork()).join();
     }
     if (message.host !== "") {
       writer.uint32(242).string(message.host);
@@ -644,6 +669,22 @@ export const Announcement: MessageFns<Announcement> = {
             message.cacheTokens = reader.uint32();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.rows = reader.uint32();
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.room = Room.decode(reader, reader.uint32());
+            continue;
+          }
           case 30: {
             if (tag !== 242) {
               break;
@@ -688,10 +729,91 @@ export const Announcement: MessageFns<Announcement> = {
       : undefined;
     message.hardware = object.hardware ?? "";
     message.cacheTokens = object.cacheTokens ?? 0;
+    message.rows = object.rows ?? 0;
+    message.room = (object.room !== undefined && object.room !== null) ? Room.fromPartial(object.room) : undefined;
     message.host = object.host ?? "";
     message.activity = (object.activity !== undefined && object.activity !== null)
       ? Activity.fromPartial(object.activity)
       : undefined;
+    return message;
+  },
+};
+
+function createBaseRoom(): Room {
+  return { slots: 0, freeTokens: 0, running: 0 };
+}
+
+export const Room: MessageFns<Room> = {
+  encode(message: Room, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.slots !== 0) {
+      writer.uint32(8).uint32(message.slots);
+    }
+    if (message.freeTokens !== 0) {
+      writer.uint32(16).uint32(message.freeTokens);
+    }
+    if (message.running !== 0) {
+      writer.uint32(24).uint32(message.running);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Room {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRoom();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.slots = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.freeTokens = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.running = reader.uint32();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Room>): Room {
+    return Room.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Room>): Room {
+    const message = createBaseRoom();
+    message.slots = object.slots ?? 0;
+    message.freeTokens = object.freeTokens ?? 0;
+    message.running = object.running ?? 0;
     return message;
   },
 };
@@ -1460,6 +1582,7 @@ function createBaseStart(): Start {
     tenant: undefined,
     timeoutMs: undefined,
     trace: undefined,
+    batch: undefined,
   };
 }
 
@@ -1522,6 +1645,9 @@ export const Start: MessageFns<Start> = {
     }
     if (message.trace !== undefined) {
       Trace.encode(message.trace, writer.uint32(178).fork()).join();
+    }
+    if (message.batch !== undefined) {
+      writer.uint32(240).bool(message.batch);
     }
     return writer;
   },
@@ -1693,6 +1819,14 @@ export const Start: MessageFns<Start> = {
             message.trace = Trace.decode(reader, reader.uint32());
             continue;
           }
+          case 30: {
+            if (tag !== 240) {
+              break;
+            }
+
+            message.batch = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1730,6 +1864,7 @@ export const Start: MessageFns<Start> = {
     message.tenant = object.tenant ?? undefined;
     message.timeoutMs = object.timeoutMs ?? undefined;
     message.trace = (object.trace !== undefined && object.trace !== null) ? Trace.fromPartial(object.trace) : undefined;
+    message.batch = object.batch ?? undefined;
     return message;
   },
 };
