@@ -1,0 +1,15 @@
+export type { InputFacts } from "./files.ts";
+export type { Claim } from "./queues.ts";
+export type {
+  BatchOrder,
+  BatchStatus,
+  Bucket,
+  Chunk,
+  Head,
+  RowPlace,
+  RowResult,
+  StoredBatch,
+  StoredFile,
+} from "./records.ts";
+export { BatchStore, type StoreOptions } from "./store.ts";
+export type { BatchWork, StoredRow } from "./work.ts";

@@ -1,0 +1,124 @@
+/** What is stored of files and batches. */
+
+/** Every record carries it. Raise it with any change that an older gateway would get wrong. */
+export const FORMAT = 1;
+
+export interface StoredFile {
+  readonly id: string;
+  readonly tenant: string;
+  readonly name: string;
+  readonly purpose: "batch" | "batch_output";
+  readonly bytes: number;
+  /** For an output, those of its batch's input. */
+  readonly rows: number;
+  /** The models that an input's rows name. An empty name stands for rows that name none. */
+  readonly models: readonly string[];
+  readonly createdAtMs: number;
+  /** Absent while a batch reads it. */
+  readonly expiresAtMs: number | undefined;
+}
+
+export type BatchStatus = "validating" | "in_progress" | "completed" | "cancelled";
+
+/** What is fixed when a batch is made. */
+export interface BatchOrder {
+  readonly id: string;
+  readonly tenant: string;
+  readonly model: string;
+  readonly endpoint: string;
+  readonly inputFileId: string;
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly total: number;
+}
+
+export interface StoredBatch extends BatchOrder {
+  readonly status: BatchStatus;
+  readonly completed: number;
+  readonly failed: number;
+  /** These two are set once it has ended, if they hold a row. */
+  readonly outputFileId: string | undefined;
+  readonly errorFileId: string | undefined;
+  readonly buckets: readonly Bucket[];
+  /** The turn of its first chunk. */
+  readonly firstTurn: number;
+  readonly createdAtMs: number;
+  readonly startedAtMs: number | undefined;
+  readonly endedAtMs: number | undefined;
+}
+
+/** Rows whose prompts, and whose prompts with their expected output, are at most this long. */
+export interface Bucket {
+  readonly promptTokens: number;
+  readonly totalTokens: number;
+}
+
+/** A row's place in its input. */
+export interface RowPlace {
+  /** Among the rows, from 0. Blank lines do not count. */
+  readonly index: number;
+  readonly offset: number;
+  readonly length: number;
+  /** Its prompts times `n`. */
+  readonly sequences: number;
+}
+
+/** Rows that start together on one worker. */
+export interface Chunk {
+  /** Its place in its batch's order, from 0. */
+  readonly rank: number;
+  readonly bucket: Bucket;
+  readonly rows: readonly RowPlace[];
+}
+
+/** The next chunk of a bucket. Lower turns go first. */
+export interface Head {
+  readonly bucket: Bucket;
+  readonly turn: number;
+}
+
+export interface RowResult {
+  readonly index: number;
+  readonly failed: boolean;
+  /** Its line of the output or error file, with the line break. */
+  readonly line: string;
+}
+
+type Fields = Readonly<Record<string, string | undefined>>;
+
+const numberOf = (text: string | undefined) => (text === undefined ? undefined : Number(text));
+
+export function toFile(id: string, fields: Fields): StoredFile {
+  return {
+    id,
+    tenant: fields.tenant as string,
+    name: fields.name as string,
+    purpose: fields.purpose as StoredFile["purpose"],
+    bytes: Number(fields.bytes),
+    rows: Number(fields.rows),
+    models: JSON.parse(fields.models ?? "[]"),
+    createdAtMs: Number(fields.createdAtMs),
+    expiresAtMs: numberOf(fields.expiresAtMs),
+  };
+}
+
+export function toBatch(id: string, fields: Fields): StoredBatch {
+  return {
+    id,
+    tenant: fields.tenant as string,
+    model: fields.model as string,
+    endpoint: fields.endpoint as string,
+    inputFileId: fields.inputFileId as string,
+    metadata: JSON.parse(fields.metadata as string),
+    total: Number(fields.total),
+    status: fields.status as BatchStatus,
+    completed: Number(fields.completed),
+    failed: Number(fields.failed),
+    outputFileId: fields.outputFileId,
+    errorFileId: fields.errorFileId,
+    buckets: JSON.parse(fields.buckets ?? "[]"),
+    firstTurn: Number(fields.firstTurn ?? 1),
+    createdAtMs: Number(fields.createdAtMs),
+    startedAtMs: numberOf(fields.startedAtMs),
+    endedAtMs: numberOf(fields.endedAtMs),
+  };
+}

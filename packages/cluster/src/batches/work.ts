@@ -1,0 +1,111 @@
+import { Catalog } from "./catalog.ts";
+import type { DataConnection } from "./connection.ts";
+import { contentKey } from "./files.ts";
+import { PREFIX } from "./layout.ts";
+import { ChunkQueues, jobId } from "./queues.ts";
+import { type Chunk, type RowPlace, type RowResult, type StoredBatch, toBatch } from "./records.ts";
+
+const CHUNKS_A_READ = 64;
+const LEASES_A_LOCK = 3;
+
+/** A row that has no result yet. */
+export interface StoredRow extends RowPlace {
+  readonly bytes: Buffer;
+  /** What `savePrompts` was given for it, unless that was lost. */
+  readonly prompts: Buffer | undefined;
+}
+
+const keyOf = (batchId: string, part: string) => `${PREFIX}batch:${batchId}:${part}`;
+
+/** What gateways do to run batches, whoever's they are. Every write may be repeated, by any gateway at any time. */
+export class BatchWork {
+  readonly queues: ChunkQueues;
+  readonly catalog: Catalog<StoredBatch>;
+  readonly #connection: DataConnection;
+  readonly #leaseMs: number;
+
+  constructor(connection: DataConnection, lockMs: number) {
+    this.queues = new ChunkQueues(connection, lockMs);
+    this.catalog = new Catalog(connection, "batch", toBatch);
+    this.#connection = connection;
+    this.#leaseMs = Math.ceil(lockMs / LEASES_A_LOCK);
+  }
+
+  /** Oldest first. */
+  async unfinished(): Promise<StoredBatch[]> {
+    return this.catalog.find((await this.#connection.use((redis) => redis.smembers(`${PREFIX}unfinished`))).sort());
+  }
+
+  /** The latest few, newest first. */
+  async ended(): Promise<StoredBatch[]> {
+    return this.catalog.find(await this.#connection.use((redis) => redis.lrange(`${PREFIX}ended`, 0, -1)));
+  }
+
+  /** Does the work unless some gateway does such work for the batch now, or did a moment ago. It only saves effort. */
+  async inTurn(batchId: string, work: () => Promise<void>): Promise<void> {
+    const key = keyOf(batchId, "lease");
+    if (!(await this.#connection.use((redis) => redis.set(key, 1, "PX", this.#leaseMs, "NX")))) return;
+    const renew = () => this.#connection.redis.pexpire(key, this.#leaseMs).catch(() => {});
+    const renewals = setInterval(renew, this.#leaseMs / 2);
+    await work().finally(() => clearInterval(renewals));
+  }
+
+  /** This and `saveResults` return false if the batch has ended or was deleted. */
+  async savePrompts(batchId: string, prompts: ReadonlyMap<number, Buffer>): Promise<boolean> {
+    return (await this.#connection.run("savePrompts", [batchId, ...[...prompts].flat()])) === "ok";
+  }
+
+  /** The last result ends the batch. */
+  async saveResults(batchId: string, results: readonly RowResult[]): Promise<boolean> {
+    const args = results.flatMap(({ index, failed, line }) => [index, failed ? "error" : "output", line]);
+    return (await this.#connection.run("saveResults", [batchId, ...args])) === "ok";
+  }
+
+  /** `chunks` are in order of rank. */
+  async savePlan({ id, model }: StoredBatch, chunks: readonly Chunk[]): Promise<void> {
+    const buckets = new Set(chunks.map(({ bucket }) => JSON.stringify(bucket)));
+    const turns = (await this.queues.heads(model)).map(({ turn }) => turn);
+    const header = [id, `[${[...buckets].join()}]`, turns.length > 0 ? Math.min(...turns) : 1];
+    await this.#connection.run("savePlan", [...header, ...chunks.map((chunk) => JSON.stringify(chunk))]);
+  }
+
+  /** Gives a job to each row that has neither a result nor a job, and forgets the chunks that are done. */
+  async enqueue(batch: StoredBatch): Promise<void> {
+    const key = keyOf(batch.id, "chunks");
+    const jobs = await this.queues.jobIds(batch);
+    const [ranks, done] = await this.#connection.use((redis) =>
+      Promise.all([redis.hkeys(key), redis.getBuffer(keyOf(batch.id, "done"))]),
+    );
+    const hasResult = ({ index }: RowPlace) => ((done?.[index >> 3] ?? 0) & (0x80 >> (index & 7))) !== 0;
+    const jobless = ranks.filter((rank) => !jobs.has(jobId(batch.id, rank))).sort((left, right) => +left - +right);
+    for (let first = 0; first < jobless.length; first += CHUNKS_A_READ) {
+      const texts = await this.#connection.use((redis) =>
+        redis.hmget(key, ...jobless.slice(first, first + CHUNKS_A_READ)),
+      );
+      const chunks = texts.flatMap((text): Chunk[] => (text === null ? [] : [JSON.parse(text)]));
+      await Promise.all(
+        chunks.map((chunk) =>
+          chunk.rows.every(hasResult) ? this.#forget(batch, chunk) : this.queues.add(batch, chunk),
+        ),
+      );
+    }
+  }
+
+  /** Those of the rows that have no result. */
+  async readRows({ id, inputFileId }: StoredBatch, places: readonly RowPlace[]): Promise<StoredRow[]> {
+    const read = (place: RowPlace) =>
+      this.#connection.use(async (redis) => {
+        const [isDone, bytes, prompts] = await Promise.all([
+          redis.getbit(keyOf(id, "done"), place.index),
+          redis.getrangeBuffer(contentKey(inputFileId), place.offset, place.offset + place.length - 1),
+          redis.hgetBuffer(keyOf(id, "prompts"), String(place.index)),
+        ]);
+        return isDone ? [] : [{ ...place, bytes, prompts: prompts ?? undefined }];
+      });
+    return (await Promise.all(places.map(read))).flat();
+  }
+
+  async #forget({ id }: StoredBatch, { rank, rows }: Chunk): Promise<void> {
+    await this.#connection.run("forgetChunk", [id, rank, ...rows.map(({ index }) => index)]);
+  }
+}
