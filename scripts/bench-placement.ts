@@ -2,6 +2,7 @@
  * Times routing among 256 simulated workers with full caches, on a real NATS and Redis, and measures what they cost
  * Redis. Run it on Linux with `npx tsx scripts/bench-placement.ts`.
  */
+import { execFileSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterClient, connectCluster } from "@slipstream/cluster";
 import { Child, NATS, REDIS, startServer } from "@slipstream/cluster/local";
@@ -88,13 +89,19 @@ async function timeRouting(client: ClusterClient, from: number, count: number): 
   return `routing: median ${median} ms, p99 ${p99} ms; ${found} of ${count - count / NEW_EVERY} turns found their history`;
 }
 
+function pin(pid: number | undefined, core: number): void {
+  execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", `${core}`, `${pid}`]);
+}
+
 async function measure(): Promise<void> {
   const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
   const empty = await redisUsage(redis.url);
-  // Real workers have machines of their own, so these give way to the gateway and the servers.
-  const args = ["-n", "19", process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  const args = [...process.execArgv, ...process.argv.slice(1)];
   const env = { ...process.env, WORKER_NATS_URL: nats.url, WORKER_REDIS_URL: redis.url };
-  const workers = new Child({ command: "nice", args, env, onLine: (line) => console.error(line) });
+  const workers = new Child({ command: process.execPath, args, env, onLine: (line) => console.error(line) });
+  // Real workers have machines of their own, so these must not take the core of the gateway and Redis.
+  for (const pid of [process.pid, redis.child.pid]) pin(pid, 0);
+  for (const pid of [workers.pid, nats.child.pid]) pin(pid, 1);
   const client = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, logger });
   const ownBlocks = (CONVERSATIONS * HISTORY_TOKENS) / BLOCK_TOKENS;
   while (

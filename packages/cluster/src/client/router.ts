@@ -36,13 +36,14 @@ export class Router {
     const workers = likeSiblings.length > 0 ? likeSiblings : allowed;
     const worker = request.batch ? workerForRow(workers, request) : this.#cheapest(workers, request, cached);
     sighting.fingerprint ??= worker.model.fingerprint;
+    const cachedTokens = cached.get(worker.id) ?? 0;
     const attempt = worker.start({
       id,
       request,
-      cachedTokens: cached.get(worker.id) ?? 0,
+      cachedTokens,
       trial: route.needsTrial,
       resumes: route.cause,
-      prefilled: this.#locator.claim(worker.id, sighting),
+      prefilled: this.#locator.claim(worker.id, sighting, cachedTokens),
       canMove: () => route.canMove(),
     });
     return { worker, attempt };

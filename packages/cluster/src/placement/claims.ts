@@ -6,7 +6,7 @@ export class Claims {
   readonly #byKey = new Map<string, Map<string, number>>();
 
   /** Adds a claim with 1, and takes it back with -1. */
-  change(workerId: string, { keys }: Prefix, by: 1 | -1): void {
+  change(workerId: string, keys: readonly string[], by: 1 | -1): void {
     for (const key of keys) {
       const holders = this.#byKey.get(key) ?? new Map<string, number>();
       const count = (holders.get(workerId) ?? 0) + by;
@@ -17,13 +17,8 @@ export class Claims {
 
   /** Raises each worker's count of cached tokens to what is claimed there. */
   addTo(cachedTokens: Map<string, number>, { keys, strideTokens }: Prefix): void {
-    let seen = 0;
-    for (let index = keys.length - 1; index >= 0; index--) {
-      const holders = this.#byKey.get(keys[index] as string);
-      // Whoever claims a block claims those before it, so the same number of workers are the same workers.
-      if (holders === undefined || holders.size === seen) continue;
-      seen = holders.size;
-      for (const id of holders.keys()) {
+    for (const [index, key] of keys.entries()) {
+      for (const id of this.#byKey.get(key)?.keys() ?? []) {
         cachedTokens.set(id, Math.max(cachedTokens.get(id) ?? 0, (index + 1) * strideTokens));
       }
     }

@@ -75,11 +75,12 @@ export class Locator {
     return cached;
   }
 
-  /** Counts the prefix as held by the worker, until shortly after the result is called. */
-  claim(workerId: string, { prefix }: Sighting): () => void {
-    if (prefix.keys.length === 0) return () => {};
-    this.#claims.change(workerId, prefix, 1);
-    return () => void setTimeout(() => this.#claims.change(workerId, prefix, -1), CLAIM_LINGER_MS).unref();
+  /** Counts the rest of the prefix as held by the worker too, until shortly after the result is called. */
+  claim(workerId: string, { prefix }: Sighting, cachedTokens: number): () => void {
+    const keys = prefix.keys.slice(Math.floor(cachedTokens / prefix.strideTokens));
+    if (keys.length === 0) return () => {};
+    this.#claims.change(workerId, keys, 1);
+    return () => void setTimeout(() => this.#claims.change(workerId, keys, -1), CLAIM_LINGER_MS).unref();
   }
 
   async #lookUp(prefix: Prefix): Promise<Sighting> {
