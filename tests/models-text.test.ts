@@ -139,12 +139,18 @@ describe("a chat", () => {
     expect(await render(withTools, { chatTemplatePath: join(copy.path, "mine.jinja") })).toBe("mine");
   });
 
-  const nested = JSON.parse(`${"[".repeat(1000)}${"]".repeat(1000)}`);
+  const nested = `{"a": ${"[".repeat(1000)}${"]".repeat(1000)}}`;
+  const called = (text) => ({
+    messages: [{ role: "assistant", tool_calls: [{ id: "", function: { name: "f", arguments: text } }] }],
+  });
+  const ARGUMENTS = "messages[0].tool_calls[0].function.arguments";
   it.each([
     ["gpt2", ask("Hi"), "messages", /no chat template/],
     ["mistral", { messages: [...ask("a").messages, { role: "system", content: "b" }] }, "messages", /must come first/],
     ["llama", { ...ask("Hi"), templateArguments: { messages: [] } }, "chat_template_kwargs", /cannot set messages/],
-    ["llama", { ...ask("Hi"), templateArguments: { nested } }, "chat_template_kwargs", /nested more than 64/],
+    ["llama", called(nested), ARGUMENTS, /nested at most 64/],
+    ["llama", called('{"a": 1'), ARGUMENTS, /text of a JSON object/],
+    ["llama", called(`{"a": [${"1,".repeat(100_000)}1]}`), ARGUMENTS, /past 100000/],
   ])("is refused by %s with the field named, case %#", async (family, chat, field, message) => {
     await expect((await codecOf(tinyModel(family))).encodeChat(chat)).rejects.toMatchObject({
       code: "invalid_argument",

@@ -1,5 +1,7 @@
 """Texts, conversations and templates, with what transformers makes of them."""
 
+import json
+
 from transformers.utils.chat_template_utils import render_jinja_template
 
 TEXTS = [
@@ -21,7 +23,8 @@ TOOLS = [
         },
     }
 ]
-CALL = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Busan", "high": True, "day": None}}}
+ARGUMENTS = {"port": "Busan", "high": True, "day": None}
+CALL = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "tide", "arguments": ARGUMENTS}}
 
 
 def message(role, content, **rest):
@@ -70,6 +73,14 @@ TEMPLATES = [
     "{{ none | selectattr('n') | list }} {{ missing | map(attribute='n') | list }} {{ rows | selectattr('n') | list }}",
     "{% macro show(x) %}<{{ x }}>{% endmacro %}{% set both %}{{ show(none) }}{{ show(1) }}{% endset %}{{ both }}",
     "{% set ns = namespace(sum=0) %}{% for i in range(5, 0, -2) %}{% set ns.sum = ns.sum + i %}{% endfor %}{{ ns.sum }}",
+    "{% set d = {'items': 1, 'a': 2} %}{% for k, v in d.items() %}{{ k }}{{ v }}{% endfor %}{{ d['items'] }}",
+    "[{{ data[missing] }}{{ data[rows] }}{{ data[1] }}{{ rows[none] }}] {{ missing | items | list }}",
+    "{% for c in 'a🧑' %}<{{ c }}>{% endfor %}{% for a, b in [(1, 2)] %}{{ a + b }}{% endfor %}{{ 'ab' | list }}",
+    "[{{ missing | upper }}] {{ none | lower }} {{ rows | replace('n', 'm') }} {{ data.b | join('/') }}",
+    "{{ none in data.b }} {{ rows[0] in rows[1:] }} {{ missing in rows }} {{ 'b' not in data }} {{ 1 in missing }}",
+    "{{ rows | selectattr('n', 'eq', 1) | list }} {{ rows | selectattr('m', 'undefined') | list | length }}",
+    "{{ data.b | reject('none') | select('ne', 1) | list }} {{ [3, 1, 2] | min }} {{ [3, 1, 2] | max }}",
+    "{{ '<{}|{}>{{}}'.format('a', none) }} {{ '{1}{0}'.format(1, 2) }}",
     "{# note #}\r\n  {% if true %}\r\nline\r\n  {% endif %}\r\n{{ strftime_now('%Y') | length }}\r\n",
 ]
 
@@ -82,17 +93,29 @@ def encoded_texts(tokenizer):
     return cases
 
 
-def encoded_chats(tokenizer):
-    def encode(chat):
-        return tokenizer.apply_chat_template(
-            chat["messages"],
-            tools=chat.get("tools"),
-            add_generation_prompt=chat.get("addGenerationPrompt", True),
-            return_dict=False,
-            **chat.get("templateArguments", {}),
-        )
+def render_chat(tokenizer, chat, **options):
+    return tokenizer.apply_chat_template(
+        chat["messages"],
+        tools=chat.get("tools"),
+        add_generation_prompt=chat.get("addGenerationPrompt", True),
+        return_dict=False,
+        **chat.get("templateArguments", {}),
+        **options,
+    )
 
-    return [{"chat": chat, "tokens": encode(chat)} for chat in CHATS] if tokenizer.chat_template else []
+
+def as_sent(chat):
+    """Clients send a call's arguments as text, and transformers takes them parsed."""
+
+    def stringify(members):
+        return members | {"arguments": json.dumps(members["arguments"])} if "arguments" in members else members
+
+    return json.loads(json.dumps(chat), object_hook=stringify)
+
+
+def encoded_chats(tokenizer):
+    chats = CHATS if tokenizer.chat_template else []
+    return [{"chat": as_sent(chat), "tokens": render_chat(tokenizer, chat)} for chat in chats]
 
 
 def renderings():

@@ -13,4 +13,7 @@ export { type EncodeOptions, loadTextCodec, type TextCodec } from "./text/codec.
 export type { DecodeOptions, StreamDecoder } from "./text/decoder.ts";
 export { readTextFiles } from "./text/files.ts";
 export type { SamplingDefaults } from "./text/generation-config.ts";
+export { MARKERS } from "./text/markers.ts";
+export { readOutputSpellings } from "./text/output-spellings.ts";
+export type { ReplyFormat, ThinkingMarkers, ToolFormat } from "./text/reply-format.ts";
 export { readTokenSpellings, readVocabulary, type Vocabulary } from "./text/tokenizer-file.ts";

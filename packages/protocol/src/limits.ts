@@ -7,6 +7,18 @@ export const LIMITS = {
   messages: 4096,
   /** Values in `chat_template_kwargs`, at any depth. Templates run on the event loop, and each value is copied. */
   templateValues: 10_000,
+  /** Tools, and the calls of one message. */
+  tools: 256,
+  /** Values in a JSON Schema, or in all tools together, at any depth. */
+  schemaValues: 20_000,
+  /** Keys and values in the arguments of all of a conversation's calls. */
+  argumentValues: 100_000,
+  /** Objects and lists inside each other, in a schema, in tools, in arguments or in `chat_template_kwargs`. */
+  jsonDepth: 64,
+  /** Texts that an output must be one of. */
+  outputChoices: 2048,
+  /** The schemas or choices that constrain an output, in characters of JSON. */
+  grammarLength: 512 * 1024,
   stopStrings: 16,
   stopStringLength: 256,
   stopTokenIds: 64,

@@ -1,16 +1,32 @@
+import { hash } from "node:crypto";
 import { SlipstreamError, type TextFiles } from "@slipstream/protocol";
 import { z } from "zod";
 import { modelError } from "../json.ts";
+import type { Encoder } from "./encoder.ts";
 import { CHAT_TEMPLATE_FILE, parseTextFile, TOKENIZER_CONFIG_FILE, TOOL_TEMPLATE_FILE } from "./files.ts";
 import type { RenderTemplate } from "./jinja.ts";
+import { MARKERS } from "./markers.ts";
+import { detectReplyFormat, type ReplyFormat } from "./reply-format.ts";
+import { copyData, TemplateArguments } from "./template-data.ts";
 import type { SpecialTokens } from "./tokenizer-file.ts";
 
-/** The template sees all of a message's keys, such as `name` and `tool_calls`. */
+export interface ToolCall {
+  readonly id: string;
+  /** `arguments` is the text of a JSON object. The template sees the object. */
+  readonly function: { readonly name: string; readonly arguments: string };
+}
+
+/** The template sees all of a message's keys, so they have the names that templates use. */
 export interface ChatMessage {
   readonly role: string;
   readonly content: string | null;
+  readonly name?: string | undefined;
+  readonly reasoning_content?: string | undefined;
+  readonly tool_calls?: readonly ToolCall[] | undefined;
+  readonly tool_call_id?: string | undefined;
 }
 
+/** Its JSON values must be of bounded depth. */
 export interface Chat {
   readonly messages: readonly ChatMessage[];
   /** Ends the prompt with the opening of the assistant's turn. True by default. */
@@ -20,36 +36,73 @@ export interface Chat {
   readonly templateArguments?: Readonly<Record<string, unknown>> | undefined;
 }
 
-const MAX_NESTING = 64;
+export interface ChatRenderer {
+  render(chat: Chat): string;
+  replyFormat(): ReplyFormat;
+}
+
+type Guards = Pick<Encoder, "keepAsText" | "keepMarkersAsText">;
 
 export async function loadChatRenderer(
   files: TextFiles,
   specialTokens: SpecialTokens,
-  keepAsText: (text: string) => string,
-): Promise<(chat: Chat) => string> {
+  guards: Guards,
+): Promise<ChatRenderer> {
   const sources = templateSources(files);
   const plain = await compile(sources.default);
   const withTools = (await compile(sources.tool_use)) ?? plain;
+  const source = `${sources.default}${sources.tool_use}`;
+  const spellId = source.includes(MARKERS.mistral.open) ? mistralId : guards.keepMarkersAsText;
 
-  return ({ messages, addGenerationPrompt = true, tools, templateArguments = {} }) => {
-    const render = tools ? withTools : plain;
-    if (!render) throw refusal("messages", "this model has no chat template; send a prompt, or give --chat-template");
+  function render({ messages, addGenerationPrompt = true, tools, templateArguments = {} }: Chat): string {
+    const template = tools ? withTools : plain;
+    if (!template) {
+      throw refusal("messages", "this model has no chat template; send a prompt, or give --chat-template");
+    }
     const variables = {
       ...specialTokens,
-      messages: mapStrings(messages, keepAsText, "messages"),
-      tools: mapStrings(tools ?? null, keepAsText, "tools"),
+      messages: copyMessages(messages, guards, spellId),
+      tools: copyData(tools ?? null, guards.keepMarkersAsText),
       add_generation_prompt: addGenerationPrompt,
     };
     const taken = Object.keys(templateArguments).find((name) => Object.hasOwn(variables, name));
     if (taken) throw refusal("chat_template_kwargs", `chat_template_kwargs cannot set ${taken}`);
-    const extra = mapStrings(templateArguments, keepAsText, "chat_template_kwargs") as object;
+    const extra = copyData(templateArguments, guards.keepAsText) as object;
     try {
-      return render({ documents: null, ...extra, ...variables });
+      return template({ documents: null, ...extra, ...variables });
     } catch (error) {
       const reason = (error instanceof Error ? error.message : String(error)).replace(/\s+/g, " ").slice(0, 300);
       throw refusal("messages", `the model's chat template refused these messages: ${reason}`);
     }
-  };
+  }
+
+  let format: ReplyFormat | undefined;
+  return { render, replyFormat: () => (format ??= detectReplyFormat(source, render)) };
+}
+
+/** What comes from or goes to a tool cannot spell a marker. Other content may, as a prompt with its own tools does. */
+function copyMessages(messages: readonly ChatMessage[], guards: Guards, spellId: (id: string) => string): object[] {
+  const { keepAsText, keepMarkersAsText } = guards;
+  const parsed = new TemplateArguments(keepMarkersAsText);
+  return messages.map(({ tool_calls, tool_call_id, ...message }, index) => ({
+    ...(copyData(message, message.role === "tool" ? keepMarkersAsText : keepAsText) as object),
+    ...(tool_call_id !== undefined && { tool_call_id: spellId(tool_call_id) }),
+    ...(tool_calls !== undefined && {
+      tool_calls: tool_calls.map(({ id, function: called }, place) => ({
+        id: spellId(id),
+        type: "function",
+        function: {
+          name: keepMarkersAsText(called.name),
+          arguments: parsed.parse(called.arguments, `messages[${index}].tool_calls[${place}].function.arguments`),
+        },
+      })),
+    }),
+  }));
+}
+
+/** Mistral's templates refuse any id but nine letters or digits. A call and its result get the same stand-in. */
+function mistralId(id: string): string {
+  return /^[A-Za-z0-9]{9}$/.test(id) ? id : hash("sha256", id).slice(0, 9);
 }
 
 export function hasChatTemplate(files: TextFiles): boolean {
@@ -76,17 +129,6 @@ async function compile(source: string | undefined): Promise<RenderTemplate | und
   } catch (error) {
     throw modelError("the chat template is not valid Jinja", error);
   }
-}
-
-/** Copies a JSON value, with `change` applied to each string and key. Undefined members are left out. */
-function mapStrings(value: unknown, change: (text: string) => string, field: string, depth = 0): unknown {
-  if (typeof value === "string") return change(value);
-  if (typeof value !== "object" || value === null) return value;
-  if (depth > MAX_NESTING) throw refusal(field, `${field} is nested more than ${MAX_NESTING} deep`);
-  const copy = (member: unknown): unknown => mapStrings(member, change, field, depth + 1);
-  if (Array.isArray(value)) return value.map(copy);
-  const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  return Object.fromEntries(members.map(([key, member]) => [change(key), copy(member)]));
 }
 
 function refusal(field: string, message: string): SlipstreamError {

@@ -4,6 +4,7 @@ import { type DecodeOptions, StreamDecoder } from "./decoder.ts";
 import { loadEncoder } from "./encoder.ts";
 import { readEndTokens, readSamplingDefaults, type SamplingDefaults } from "./generation-config.ts";
 import { Pieces } from "./pieces.ts";
+import type { ReplyFormat } from "./reply-format.ts";
 import { readSpecialTokens, readTokenizerFile } from "./tokenizer-file.ts";
 
 export interface EncodeOptions {
@@ -20,6 +21,8 @@ export interface TextCodec {
   encode(text: string, options?: EncodeOptions & { readonly addSpecialTokens?: boolean }): Promise<Int32Array>;
   /** A conversation, through the chat template. Control tokens that its strings spell stay text. */
   encodeChat(chat: Chat, options?: EncodeOptions): Promise<Int32Array>;
+  /** How the model marks reasoning and tool calls, by its chat template. */
+  replyFormat(): ReplyFormat;
   /** For the tokens that follow `prompt`. Give an empty prompt to decode from the start of a text. */
   decoder(prompt: ArrayLike<number>, options?: DecodeOptions): StreamDecoder;
   /** A whole text at once. */
@@ -35,13 +38,14 @@ export async function loadTextCodec(files: TextFiles): Promise<TextCodec> {
   const definition = readTokenizerFile(files);
   const specialTokens = readSpecialTokens(files);
   const encoder = await loadEncoder(definition);
-  const renderChat = await loadChatRenderer(files, specialTokens, encoder.keepAsText);
+  const chats = await loadChatRenderer(files, specialTokens, encoder);
   const pieces = new Pieces(definition, encoder.spelling);
   return {
     encode: (text, { addSpecialTokens = true, limitTokens } = {}) =>
       encoder.encode(text, addSpecialTokens, limitTokens),
     // The template prints the BOS itself where the model wants one.
-    encodeChat: async (chat, { limitTokens } = {}) => encoder.encode(renderChat(chat), false, limitTokens),
+    encodeChat: async (chat, { limitTokens } = {}) => encoder.encode(chats.render(chat), false, limitTokens),
+    replyFormat: chats.replyFormat,
     decoder: (prompt, options) => new StreamDecoder(pieces, prompt, options),
     decode(tokens, options) {
       const decoder = new StreamDecoder(pieces, [], options);

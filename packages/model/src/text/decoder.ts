@@ -1,22 +1,27 @@
+import { OUTPUT_MARKERS } from "./markers.ts";
 import type { Pieces } from "./pieces.ts";
 
 export interface DecodeOptions {
   /** Leaves control tokens out of the text. True by default. */
   readonly skipSpecialTokens?: boolean;
+  /** Even then, keeps the markers of reasoning and tool calls, for a parser or a grammar that counts them as text. */
+  readonly keepMarkers?: boolean;
 }
 
 /** Turns one sequence's tokens into text as they come. It holds back only the first bytes of a split character. */
 export class StreamDecoder {
   readonly #pieces: Pieces;
   readonly #skipSpecialTokens: boolean;
+  readonly #keepMarkers: boolean;
   /** Present from a token that is part of a character until the next whole one. */
   #partial: InstanceType<typeof TextDecoder> | undefined;
   /** SentencePiece puts a space before a text's first word, which is no part of the text. */
   #dropsSpace: boolean;
 
-  constructor(pieces: Pieces, prompt: ArrayLike<number>, { skipSpecialTokens = true }: DecodeOptions = {}) {
+  constructor(pieces: Pieces, prompt: ArrayLike<number>, options: DecodeOptions = {}) {
     this.#pieces = pieces;
-    this.#skipSpecialTokens = skipSpecialTokens;
+    this.#skipSpecialTokens = options.skipSpecialTokens ?? true;
+    this.#keepMarkers = options.keepMarkers ?? false;
     this.#dropsSpace = pieces.addsLeadingSpace;
     // Replaying from the prompt's last whole, ordinary token gives the state that decoding all of it would.
     let start = prompt.length - 1;
@@ -30,7 +35,9 @@ export class StreamDecoder {
   /** The text that this token completes, which may be empty. */
   push(token: number): string {
     const piece = this.#pieces.get(token);
-    if (piece.text === "" || (piece.special && this.#skipSpecialTokens)) return "";
+    const isSkipped =
+      piece.special && this.#skipSpecialTokens && !(this.#keepMarkers && OUTPUT_MARKERS.has(piece.text));
+    if (piece.text === "" || isSkipped) return "";
     let text: string;
     if (piece.partialBytes) {
       this.#partial ??= new TextDecoder("utf-8", { ignoreBOM: true });

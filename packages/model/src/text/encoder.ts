@@ -4,12 +4,15 @@ import type { Tokenizer } from "tokenizers";
 import { modelError } from "../json.ts";
 import { controlTokenBreaker } from "./control-tokens.ts";
 import { TOKENIZER_FILE } from "./files.ts";
+import { FRAME_MARKERS } from "./markers.ts";
 import type { TokenizerFile } from "./tokenizer-file.ts";
 
 export interface Encoder {
   encode(text: string, addSpecialTokens: boolean, limitTokens: number | undefined): Promise<Int32Array>;
   /** Marks a string so that `encode` reads any control token in it as ordinary text. */
   keepAsText(text: string): string;
+  /** The same, and for the markers around tool calls and results too, which are not always special. */
+  keepMarkersAsText(text: string): string;
   spelling(token: number): string | null;
   tokenOf(spelling: string): number | null;
 }
@@ -23,13 +26,22 @@ export async function loadEncoder(file: TokenizerFile): Promise<Encoder> {
   // Digits pass unchanged through a template's filters, and no client can guess these.
   const mark = BigInt(`0x1${randomBytes(10).toString("hex")}`).toString();
   const tokenizer = await loadTokenizer(file, mark);
-  const controlTokens = file.added_tokens.filter((token) => token.special).map((token) => token.content);
+  const breakerOf = (tokens: TokenizerFile["added_tokens"]) =>
+    controlTokenBreaker(
+      tokens.map((token) => token.content),
+      mark,
+    );
   return {
     encode: boundedEncode(tokenizer),
-    keepAsText: controlTokenBreaker(controlTokens, mark),
+    keepAsText: breakerOf(file.added_tokens.filter((token) => token.special)),
+    keepMarkersAsText: breakerOf(file.added_tokens.filter(isFrame)),
     spelling: (token) => tokenizer.idToToken(token),
     tokenOf: (spelling) => tokenizer.tokenToId(spelling),
   };
+}
+
+function isFrame({ special, content }: TokenizerFile["added_tokens"][number]): boolean {
+  return special || FRAME_MARKERS.has(content);
 }
 
 /**
@@ -44,7 +56,7 @@ async function loadTokenizer(file: TokenizerFile, mark: string): Promise<Tokeniz
     truncation: null,
     padding: null,
     model: { ...file.model, dropout: null },
-    added_tokens: file.added_tokens.map((token) => (token.special ? { ...token, normalized: false } : token)),
+    added_tokens: file.added_tokens.map((token) => (isFrame(token) ? { ...token, normalized: false } : token)),
     normalizer: { type: "Sequence", normalizers: file.normalizer ? [deleteMark, file.normalizer] : [deleteMark] },
   };
   let tokenizer: Tokenizer;

@@ -1,4 +1,6 @@
 import { Environment, Interpreter, Template } from "@huggingface/jinja";
+import { contains, extreme, format, itemsOf, select } from "./jinja-filters.ts";
+import { isTrue, listOf, NOTHING, toValue } from "./jinja-values.ts";
 import { equal, type JsonOptions, json, str, stringLength, strip, type Value } from "./python-values.ts";
 
 export type RenderTemplate = (variables: Record<string, unknown>) => string;
@@ -8,7 +10,7 @@ export function compileTemplate(source: string): RenderTemplate {
   const { parsed } = new Template(source.replace(/\r\n?/g, "\n"));
   return (variables) => {
     const scope = new Environment(globalScope());
-    for (const [name, value] of Object.entries(variables)) scope.set(name, value);
+    for (const [name, value] of Object.entries(variables)) scope.setVariable(name, toValue(value) as never);
     return new PythonInterpreter().renderBlock(parsed.body as unknown as Node[], scope);
   };
 }
@@ -35,7 +37,7 @@ type Node =
   | { type: "Identifier"; value: string }
   | { type: "If"; test: Node; body: Node[]; alternate: Node[] }
   | { type: "For"; iterable: Node; body: Node[]; defaultBlock: Node[] }
-  | { type: "Set" | "Macro" | "Comment" }
+  | { type: "Set" | "Macro" | "Comment" | "SliceExpression" }
   | { type: "SelectExpression"; lhs: Node }
   | { type: "BinaryExpression"; operator: { value: string }; left: Node; right: Node }
   | { type: "TestExpression"; operand: Node; test: { value: string }; negate: boolean }
@@ -48,18 +50,8 @@ type NodeOf<Type extends Node["type"]> = Extract<Node, { type: Type }>;
 /** `renderBlock` is private to the library, so its version is pinned and tests compare with Python's renderings. */
 const LibraryInterpreter = Interpreter as unknown as new () => { evaluate(node: Node, scope: Environment): Value };
 
-const converter = new Environment();
-
-function toValue(plain: unknown): Value {
-  converter.variables.clear();
-  const value = converter.set("value", plain);
-  converter.variables.clear();
-  return value as Value;
-}
-
-const NOTHING = toValue(undefined);
 const constant = (value: Value): Node => ({ type: "Run", run: () => value });
-const isTrue = (value: Value): boolean => (value as unknown as { __bool__(): { value: boolean } }).__bool__().value;
+const DICTIONARY_METHODS = ["items", "keys", "values", "get"];
 
 /** The library's interpreter, mended wherever it is known to differ from Python's in what a chat template prints. */
 class PythonInterpreter extends LibraryInterpreter {
@@ -91,11 +83,11 @@ class PythonInterpreter extends LibraryInterpreter {
     }
   }
 
-  /** A loop over an undefined value has no turns. */
+  /** The library loops over lists and dictionaries alone, and unpacks only lists. */
   #iterable(node: Node, scope: Environment): Node {
     if (node.type === "SelectExpression") return { ...node, lhs: this.#iterable(node.lhs, scope) };
-    const value = this.evaluate(node, scope);
-    return constant(value.type === "UndefinedValue" ? toValue([]) : value);
+    const items = itemsOf(this.evaluate(node, scope));
+    return constant(listOf(items.map((item) => (item.type === "TupleValue" ? listOf(item.value) : item))));
   }
 
   override evaluate(node: Node, scope: Environment): Value {
@@ -108,6 +100,8 @@ class PythonInterpreter extends LibraryInterpreter {
         return this.#test(node, scope) ?? super.evaluate(node, scope);
       case "CallExpression":
         return this.#method(node, scope) ?? super.evaluate(node, scope);
+      case "MemberExpression":
+        return this.#member(node, scope);
       case "FilterExpression": {
         const operand = this.evaluate(node.operand, scope);
         const mended = this.#filter(node.filter, operand, scope);
@@ -119,10 +113,38 @@ class PythonInterpreter extends LibraryInterpreter {
   }
 
   #operator({ operator: { value: operator }, left, right }: NodeOf<"BinaryExpression">, scope: Environment) {
-    if (operator !== "==" && operator !== "!=" && operator !== "~") return undefined;
+    if (!["==", "!=", "~", "in", "not in", "+"].includes(operator)) return undefined;
     const a = this.evaluate(left, scope);
     const b = this.evaluate(right, scope);
-    return toValue(operator === "~" ? str(a) + str(b) : equal(a, b) === (operator === "=="));
+    if (operator === "~") return toValue(str(a) + str(b));
+    if (operator.endsWith("in")) return toValue(contains(b, a) === (operator === "in"));
+    if (operator !== "+") return toValue(equal(a, b) === (operator === "=="));
+    if ((a.type === "StringValue") !== (b.type === "StringValue")) {
+      throw new Error("it adds a string to something that is missing or is no string");
+    }
+    return super.evaluate(
+      { type: "BinaryExpression", operator: { value: "+" }, left: constant(a), right: constant(b) },
+      scope,
+    );
+  }
+
+  /** After a dot, a dictionary's methods come before its keys. A key of the wrong type is only undefined. */
+  #member(node: NodeOf<"MemberExpression">, scope: Environment): Value {
+    const object = this.evaluate(node.object, scope);
+    let { property } = node;
+    if (node.computed && property.type !== "SliceExpression") {
+      const key = this.evaluate(property, scope);
+      const isSequence = Array.isArray(object.value) || object.type === "StringValue";
+      if (key.type !== "StringValue" && !(key.type === "IntegerValue" && isSequence)) return NOTHING;
+      property = constant(key);
+    } else if (
+      object.type === "ObjectValue" &&
+      property.type === "Identifier" &&
+      DICTIONARY_METHODS.includes(property.value)
+    ) {
+      return (object as unknown as { builtins: Map<string, Value> }).builtins.get(property.value) as Value;
+    }
+    return super.evaluate({ ...node, object: constant(object), property }, scope);
   }
 
   #test({ test, operand, negate }: NodeOf<"TestExpression">, scope: Environment): Value | undefined {
@@ -135,16 +157,18 @@ class PythonInterpreter extends LibraryInterpreter {
     if (callee.type !== "MemberExpression" || callee.computed || callee.property.type !== "Identifier")
       return undefined;
     const method = callee.property.value;
-    if (method !== "strip" && method !== "lstrip" && method !== "rstrip") return undefined;
+    if (!["strip", "lstrip", "rstrip", "format"].includes(method)) return undefined;
     const text = this.evaluate(callee.object, scope);
     if (text.type !== "StringValue") throw new Error(`${method}() was called on something that is not a string`);
+    if (method === "format") return toValue(format(text.value, this.#positional(args, scope)));
     const [letters] = this.#arguments(args, ["chars"], scope);
     return toValue(strip(text.value, method, letters && str(letters)));
   }
 
   #filter(filter: Node, operand: Value, scope: Environment): Value | undefined {
     const [name, args] = filter.type === "CallExpression" ? [filter.callee, filter.args] : [filter, []];
-    switch (name.type === "Identifier" && name.value) {
+    const filterName = name.type === "Identifier" ? name.value : "";
+    switch (filterName) {
       case "string":
         return toValue(str(operand));
       case "trim": {
@@ -153,8 +177,31 @@ class PythonInterpreter extends LibraryInterpreter {
       }
       case "length":
         return /^(String|Undefined)Value$/.test(operand.type) ? toValue(stringLength(str(operand))) : undefined;
+      case "upper":
+      case "lower":
+      case "capitalize":
+      case "title":
+      case "replace":
+        return super.evaluate({ type: "FilterExpression", operand: constant(toValue(str(operand))), filter }, scope);
+      case "select":
+      case "reject":
       case "selectattr":
       case "rejectattr":
+        return select(filterName, operand, this.#positional(args, scope), scope);
+      case "min":
+      case "max":
+        return extreme(filterName, operand);
+      case "list":
+        return listOf(itemsOf(operand));
+      case "join": {
+        const [separator] = this.#arguments(args, ["d"], scope);
+        return toValue(
+          itemsOf(operand)
+            .map(str)
+            .join(separator ? str(separator) : ""),
+        );
+      }
+      case "items":
       case "map":
         return isTrue(operand) ? undefined : toValue([]);
       case "tojson":
@@ -173,6 +220,10 @@ class PythonInterpreter extends LibraryInterpreter {
       separators: Array.isArray(separators?.value) ? separators.value.map(str) : undefined,
       sortKeys: sortKeys !== undefined && isTrue(sortKeys),
     };
+  }
+
+  #positional(args: readonly Node[], scope: Environment): Value[] {
+    return args.map((arg) => this.evaluate(arg, scope));
   }
 
   /** The arguments of these names, given by position or keyword. One that is absent or None is undefined. */

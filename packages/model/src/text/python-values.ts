@@ -1,7 +1,7 @@
 /** A value as the Jinja library holds it. */
 export type Value =
   | { readonly type: "StringValue"; readonly value: string }
-  | { readonly type: "IntegerValue" | "FloatValue"; readonly value: number }
+  | { readonly type: "IntegerValue" | "FloatValue"; readonly value: number; readonly digits?: string | undefined }
   | { readonly type: "BooleanValue"; readonly value: boolean }
   | { readonly type: "NullValue" | "UndefinedValue" | "FunctionValue"; readonly value: undefined }
   | { readonly type: "ArrayValue" | "TupleValue"; readonly value: readonly Value[] }
@@ -18,7 +18,7 @@ function repr(value: Value): string {
     case "StringValue":
       return quote(value.value);
     case "IntegerValue":
-      return String(value.value);
+      return value.digits ?? String(value.value);
     case "FloatValue":
       return float(value.value);
     case "BooleanValue":
@@ -78,8 +78,9 @@ export function json(value: Value, options: JsonOptions, margin = "\n"): string 
       const members = sortKeys ? [...value.value].sort(([a], [b]) => (a < b ? -1 : 1)) : [...value.value];
       return `{${list(members.map(([key, member]) => string(key) + colon + json(member, options, inner)))}}`;
     }
+    case "IntegerValue":
     case "FloatValue":
-      return float(value.value);
+      return repr(value);
     default:
       return JSON.stringify(value.value ?? null);
   }

@@ -142,7 +142,10 @@ export function readVocabulary(files: TextFiles): Vocabulary | undefined {
 
 /** Each token as the tokenizer spells it, by id. An id that it does not use is a hole. */
 export function readTokenSpellings(files: TextFiles): (string | undefined)[] {
-  const { model, added_tokens } = readTokenizerFile(files);
+  return spellingsOf(readTokenizerFile(files));
+}
+
+export function spellingsOf({ model, added_tokens }: TokenizerFile): (string | undefined)[] {
   const tokens: (string | undefined)[] = [];
   if (Array.isArray(model.vocab)) for (const entry of model.vocab) tokens.push((entry as [string, number])[0]);
   else for (const [token, id] of Object.entries(model.vocab)) tokens[id] = token;

@@ -1,0 +1,57 @@
+import type { Chat } from "./chat.ts";
+import { MARKERS } from "./markers.ts";
+
+/** `mistral` writes its calls as one JSON list, and `mistral-named` as a name and arguments each. */
+export type ToolFormat = "hermes" | "llama" | "mistral" | "mistral-named";
+
+export interface ThinkingMarkers {
+  readonly open: string;
+  readonly close: string;
+}
+
+/** How a model marks the parts of its replies. */
+export interface ReplyFormat {
+  /** Undefined where the template shows no tools, or writes calls in some other way. */
+  readonly tools: ToolFormat | undefined;
+  readonly thinking: ThinkingMarkers | undefined;
+}
+
+const PROBE_ID = "probe0000";
+const PROBE: Chat = {
+  tools: [
+    {
+      type: "function",
+      function: { name: "probe", description: "probe_tool", parameters: { type: "object", properties: {} } },
+    },
+  ],
+  messages: [
+    { role: "user", content: "?" },
+    {
+      role: "assistant",
+      content: "",
+      tool_calls: [{ id: PROBE_ID, function: { name: "probe", arguments: '{"n":1}' } }],
+    },
+    { role: "tool", content: "!", tool_call_id: PROBE_ID },
+  ],
+};
+
+/** How each format writes the probe's call, less white space. */
+const WRITTEN_CALLS: readonly (readonly [ToolFormat, RegExp])[] = [
+  ["hermes", /<tool_call>\{"name":"probe","arguments":\{"n":1\}\}<\/tool_call>/],
+  ["mistral", /\[TOOL_CALLS\]\[\{"name":"probe","arguments":\{"n":1\}/],
+  ["mistral-named", /\[TOOL_CALLS\]probe(\[CALL_ID\]\w+)?\[ARGS\]\{"n":1\}/],
+  ["llama", /\{"name":"probe","parameters":\{"n":1\}\}/],
+];
+
+/** A model writes calls as its template writes earlier ones, so this has the template write one. */
+export function detectReplyFormat(source: string, render: (chat: Chat) => string): ReplyFormat {
+  const thinking = MARKERS.thinking.find(({ open, close }) => source.includes(open) || source.includes(close));
+  let prompt: string;
+  try {
+    prompt = render(PROBE).replace(/\s/g, "");
+  } catch {
+    return { tools: undefined, thinking };
+  }
+  const written = WRITTEN_CALLS.find(([, pattern]) => pattern.test(prompt));
+  return { tools: prompt.includes("probe_tool") ? written?.[0] : undefined, thinking };
+}
