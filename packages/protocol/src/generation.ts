@@ -1,3 +1,5 @@
+import type { Constraint } from "./grammar.ts";
+
 /** How a token is chosen. Bias and penalties apply first, then temperature, top-k, top-p and min-p. */
 export interface Sampling {
   /** 0 is greedy. */
@@ -35,6 +37,8 @@ export interface TokenRequest {
   /** Every token that ends the output, the model's own end tokens included. */
   readonly stopTokens: readonly number[];
   readonly sampling: Sampling;
+  /** Only tokens that keep to it are sampled, and stop tokens only once it is met. `minTokens` must then be 0. */
+  readonly constraint?: Constraint | undefined;
   /** When set, each token comes with its log-probability and this many of the likeliest alternatives. */
   readonly topLogprobs?: number;
   /** Also report log-probabilities for the prompt, from its second token on. */

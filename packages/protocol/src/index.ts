@@ -3,6 +3,7 @@ export * from "./deadline.ts";
 export * from "./error.ts";
 export * from "./fleet.ts";
 export * from "./generation.ts";
+export type * from "./grammar.ts";
 export * from "./limits.ts";
 export * from "./listening.ts";
 export * from "./package-root.ts";

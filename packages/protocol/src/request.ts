@@ -2,42 +2,15 @@
 import * as z from "zod";
 import { invalidField } from "./error.ts";
 import { LIMITS } from "./limits.ts";
+import { chatPrompt } from "./request-chat.ts";
+import { boundedJson, flag, integer, list, name, number, text, wholeText } from "./request-values.ts";
+
+export type { ChatPrompt } from "./request-chat.ts";
 
 const INT32_MAX = 2 ** 31 - 1;
 
-const text = z.string("must be a string");
-const flag = z.boolean("must be true or false");
-const name = text.max(LIMITS.nameLength, `must have at most ${LIMITS.nameLength} characters`);
-
-function number(min: number, max: number) {
-  const error = `must be a number from ${min} to ${max}`;
-  return z.number(error).min(min, error).max(max, error);
-}
-
-function integer(min: number, max: number) {
-  const error = `must be a whole number from ${min} to ${max}`;
-  return z.int(error).min(min, error).max(max, error);
-}
-
-/** Counts the entries before looking at any, so that a huge list is refused at once. */
-function list<Item extends z.ZodType>(item: Item, min: number, max: number) {
-  const fits = (value: unknown) => Array.isArray(value) && value.length >= min && value.length <= max;
-  return z.custom(fits, `must be a list of ${min} to ${max} entries`).pipe(z.array(item));
-}
-
 function isTokenId(value: unknown): boolean {
   return Number.isInteger(value) && (value as number) >= 0 && (value as number) <= INT32_MAX;
-}
-
-function hasFewValues(root: object): boolean {
-  const values: unknown[] = [root];
-  for (const value of values) {
-    if (typeof value !== "object" || value === null) continue;
-    const members = Object.values(value);
-    if (values.length - 1 + members.length > LIMITS.templateValues) return false;
-    values.push(...members);
-  }
-  return true;
 }
 
 const tokenId = z.custom<number>(isTokenId, "must be a token id");
@@ -47,39 +20,23 @@ const tokenIds = z.custom<number[]>(
   "must be a list of token ids",
 );
 
-const message = z.object(
-  {
-    role: z
-      .enum(["system", "developer", "user", "assistant"], "must be system, developer, user or assistant")
-      .transform((role) => (role === "developer" ? "system" : role)),
-    content: text,
-    name: name.optional(),
-  },
-  "must be an object",
-);
-
 const prompt = z.discriminatedUnion(
   "kind",
-  [
-    z.object({ kind: z.literal("text"), text }),
-    z.object({ kind: z.literal("tokens"), tokens: tokenIds }),
-    z.object({
-      kind: z.literal("chat"),
-      messages: list(message, 1, LIMITS.messages),
-      addGenerationPrompt: flag.default(true),
-      chatTemplateKwargs: z
-        .record(z.string(), z.unknown(), "must be an object")
-        .refine(hasFewValues, `must hold at most ${LIMITS.templateValues} values`)
-        .default({}),
-    }),
-  ],
+  [z.object({ kind: z.literal("text"), text }), z.object({ kind: z.literal("tokens"), tokens: tokenIds }), chatPrompt],
   "must hold text, chat messages or token ids",
 );
 
-const stopString = text
-  .min(1, "must not be empty")
-  .max(LIMITS.stopStringLength, `must have at most ${LIMITS.stopStringLength} characters`)
-  .refine((stop) => !/\p{Surrogate}/u.test(stop), "must hold whole characters");
+const stopString = wholeText.max(LIMITS.stopStringLength, `must have at most ${LIMITS.stopStringLength} characters`);
+
+const outputFormat = z.discriminatedUnion(
+  "kind",
+  [
+    /** Without a schema: any object. */
+    z.object({ kind: z.literal("json"), schema: boundedJson(LIMITS.schemaValues).optional() }),
+    z.object({ kind: z.literal("choices"), choices: list(wholeText, 1, LIMITS.outputChoices) }),
+  ],
+  "must ask for JSON or one of a list of choices",
+);
 
 const SEED_RANGE = "must be a whole number that fits in 64 bits";
 
@@ -117,6 +74,7 @@ const generationRequest = z.object({
   echo: flag.default(false),
   returnPromptTokenIds: flag.default(false),
   cacheSalt: name.default(""),
+  outputFormat: outputFormat.optional(),
 });
 
 const tokenizeRequest = z.object({ model: name.default(""), prompt, addSpecialTokens: flag.default(true) });
@@ -129,6 +87,7 @@ const detokenizeRequest = z.object({
 });
 
 export type Prompt = z.output<typeof prompt>;
+export type OutputFormat = z.output<typeof outputFormat>;
 export type GenerationRequest = z.output<typeof generationRequest>;
 export type TokenizeRequest = z.output<typeof tokenizeRequest>;
 export type DetokenizeRequest = z.output<typeof detokenizeRequest>;

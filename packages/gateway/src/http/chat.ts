@@ -1,8 +1,9 @@
 import type { TextCodec } from "@slipstream/model";
 import { LIMITS } from "@slipstream/protocol";
-import type { ScoredToken } from "../path/output.ts";
+import type { ChoiceOutput, ScoredToken } from "../path/output.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { Fields } from "./fields.ts";
+import { takeTools, toolCallsBody, toToolCalls } from "./tools.ts";
 
 /** `POST /v1/chat/completions`. */
 export const chatCompletions: Endpoint = {
@@ -26,8 +27,8 @@ export const chatCompletions: Endpoint = {
   choice(output, { codec, isStreamed, withTokenIds }) {
     return {
       index: output.index,
-      delta: isStreamed ? { content: output.text } : undefined,
-      message: isStreamed ? undefined : { role: "assistant", content: output.text },
+      delta: isStreamed ? messageBody(output, true) : undefined,
+      message: isStreamed ? undefined : { role: "assistant", ...messageBody(output, false) },
       logprobs: output.scored === undefined ? null : logprobsBody(output.scored, codec),
       finish_reason: output.finish ?? null,
       token_ids: withTokenIds ? output.tokens : undefined,
@@ -35,6 +36,17 @@ export const chatCompletions: Endpoint = {
     };
   },
 };
+
+/** vLLM's clients read reasoning under either of two names. */
+function messageBody({ text, reasoning, toolCalls }: ChoiceOutput, isStreamed: boolean): object {
+  const isLeftOut = text === "" && (toolCalls.length > 0 || (isStreamed && reasoning !== ""));
+  return {
+    content: isLeftOut ? null : text,
+    reasoning_content: reasoning || undefined,
+    reasoning: reasoning || undefined,
+    tool_calls: toolCallsBody(toolCalls, isStreamed),
+  };
+}
 
 export function takeChat(body: Fields): object {
   // The template writes the start token itself.
@@ -46,6 +58,7 @@ export function takeChat(body: Fields): object {
     messages: isListed ? messages.map((message, index) => toMessage(message, `messages[${index}]`)) : messages,
     addGenerationPrompt: body.take("add_generation_prompt"),
     chatTemplateKwargs: body.take("chat_template_kwargs"),
+    ...takeTools(body),
   };
 }
 
@@ -64,12 +77,15 @@ function takeTopLogprobs(body: Fields): unknown {
 function toMessage(value: unknown, name: string): object {
   const fields = new Fields(value, name);
   const role = fields.take("role");
-  if (role === "tool" || role === "function") throw fields.invalid("role", `"${role}" is not supported`);
+  const reasonings = [fields.take("reasoning"), fields.take("reasoning_content")];
   const content = fields.take("content") ?? (role === "assistant" ? "" : undefined);
   const message = {
     role,
     content: Array.isArray(content) ? joinParts(content, `${name}.content`) : content,
     name: fields.take("name"),
+    reasoning: reasonings[0] ?? reasonings[1],
+    toolCalls: toToolCalls(fields.take("tool_calls")),
+    toolCallId: fields.take("tool_call_id"),
   };
   fields.refuseTheRest();
   return message;

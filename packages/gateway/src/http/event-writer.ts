@@ -47,7 +47,8 @@ export class EventWriter implements OutputSink {
   write(piece: ChoiceOutput): Promise<void> | undefined {
     if (this.#started === undefined) throw new Error("a piece was written before its stream started");
     const { endpoint, withTokenIds } = this.#options;
-    const hasNews = piece.text !== "" || piece.isFirst || piece.finish !== undefined || piece.scored !== undefined;
+    const hasText = piece.text !== "" || piece.reasoning !== "" || piece.toolCalls.length > 0;
+    const hasNews = hasText || piece.isFirst || piece.finish !== undefined || piece.scored !== undefined;
     if (!hasNews && !withTokenIds) return undefined;
     const announcement = piece.isFirst && endpoint.announce ? this.#event(endpoint.announce(piece.index)) : "";
     if (this.#response.write(announcement + this.#event(endpoint.choice(piece, this.#started.format))))

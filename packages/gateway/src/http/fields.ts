@@ -26,7 +26,6 @@ const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
   ["functions", [[]]],
   ["tool_choice", ["none", "auto"]],
   ["function_call", ["none", "auto"]],
-  ["response_format", [{ type: "text" }]],
   ["modalities", [["text"]]],
   ["best_of", [1]],
   ["suffix", [""]],
@@ -37,9 +36,7 @@ const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
   ["bad_words", [[]]],
   ["continue_final_message", [false]],
   ["return_token_strs", [false]],
-  ["tool_calls", [[]]],
   ["annotations", [[]]],
-  ["reasoning_content", [""]],
 ]);
 
 export function isRecord(value: unknown): value is Record<string, unknown> {

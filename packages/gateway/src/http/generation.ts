@@ -8,6 +8,7 @@ import type { RequestPath } from "../path/request-path.ts";
 import { type Endpoint, envelope, usageBody } from "./endpoint.ts";
 import { EventWriter } from "./event-writer.ts";
 import { Fields } from "./fields.ts";
+import { renameOutputFormat, takeOutputFormat } from "./output-format.ts";
 import { takeParameters } from "./parameters.ts";
 
 /** What the body of an online request, or of a row of a batch, asks for. */
@@ -26,13 +27,15 @@ export function readCall(endpoint: Endpoint, json: unknown): GenerationCall {
   const body = new Fields(json);
   const { input, rename } = endpoint.take(body);
   const withTokenIds = body.takeFlag("return_token_ids");
-  const request = { ...takeParameters(body), ...input, returnPromptTokenIds: withTokenIds };
+  const asked = takeOutputFormat(body);
+  const outputFormat = asked?.outputFormat;
+  const request = { ...takeParameters(body), ...input, outputFormat, returnPromptTokenIds: withTokenIds };
   const isStreamed = body.takeFlag("stream");
   // No option of a stream changes the output, so the others need no refusal.
   const withUsage = new Fields(body.take("stream_options") ?? {}, "stream_options").takeFlag("include_usage");
   body.refuseTheRest();
   const rethrow = (error: unknown) => {
-    throw renameField(error, rename);
+    throw renameField(error, (field) => rename(renameOutputFormat(field, asked)));
   };
   return { endpoint, request, withTokenIds, isStreamed, withUsage, rethrow };
 }

@@ -1,6 +1,7 @@
 import type { StreamDecoder, TextCodec } from "@slipstream/model";
 import type { FinishReason, TokenChunk, TokenLogprobs, TokenRequest } from "@slipstream/protocol";
 import type { GenerationRequest } from "@slipstream/protocol/request";
+import { ReplyParser, type ReplyShape } from "../reply/reply-parser.ts";
 import type { ChoiceOutput, ScoredToken } from "./output.ts";
 import type { EncodedPrompt } from "./prompt.ts";
 import { StopMatcher } from "./stop-matcher.ts";
@@ -12,6 +13,7 @@ export interface ChoicePlan {
   readonly index: number;
   readonly prompt: EncodedPrompt;
   readonly tokenRequest: TokenRequest;
+  readonly reply: ReplyShape;
 }
 
 /** Turns one choice's token chunks into pieces of text. It does no I/O. */
@@ -21,6 +23,7 @@ export class Choice {
   readonly #codec: TextCodec;
   readonly #decoder: StreamDecoder;
   readonly #stops: StopMatcher;
+  readonly #reply: ReplyParser;
   #isFirst = true;
   /** Code points decoded so far. Counted only where log-probabilities need it. */
   #textOffset = 0;
@@ -33,7 +36,9 @@ export class Choice {
     this.plan = plan;
     this.#request = request;
     this.#codec = codec;
-    this.#decoder = codec.decoder(plan.prompt.tokens, { skipSpecialTokens: request.skipSpecialTokens });
+    const keepMarkers = Boolean(plan.reply.thinking ?? plan.reply.calling ?? plan.tokenRequest.constraint);
+    this.#decoder = codec.decoder(plan.prompt.tokens, { skipSpecialTokens: request.skipSpecialTokens, keepMarkers });
+    this.#reply = new ReplyParser(plan.reply);
     this.#stops = new StopMatcher(request.stop, request.includeStopStrInOutput);
   }
 
@@ -48,14 +53,22 @@ export class Choice {
       if (piece.scored !== undefined)
         piece.scored.push(this.#score(token, text, chunk.logprobs?.[piece.tokens.length]));
       piece.tokens.push(token);
-      piece.text += this.#stops.push(text, ++this.outputTokens > minTokens);
-      if (this.#stops.matched) break;
+      this.#reply.push(this.#stops.push(text, ++this.outputTokens > minTokens), false, piece);
+      if (this.#isCut) break;
     }
-    if (chunk.finish !== undefined && !this.#stops.matched) {
-      piece.text += this.#stops.push(this.#decoder.flush(), this.outputTokens > minTokens) + this.#stops.release();
-    }
-    this.finish = piece.finish = this.#stops.matched ? "stop" : chunk.finish;
+    if (chunk.finish === undefined && !this.#isCut) return piece;
+    const rest = this.#isCut
+      ? ""
+      : this.#stops.push(this.#decoder.flush(), this.outputTokens > minTokens) + this.#stops.release();
+    this.#reply.push(rest, true, piece);
+    this.finish = this.#isCut ? "stop" : chunk.finish;
+    piece.finish = this.finish && this.#reply.finish(this.finish);
     return piece;
+  }
+
+  /** Whether the text has ended the choice, ahead of its tokens. */
+  get #isCut(): boolean {
+    return this.#stops.matched || this.#reply.isDone;
   }
 
   #openPiece(chunk: TokenChunk): ChoiceOutput {
@@ -64,6 +77,8 @@ export class Choice {
       index: this.plan.index,
       isFirst,
       text: "",
+      reasoning: "",
+      toolCalls: [],
       tokens: [],
       scored: this.#request.topLogprobs === undefined ? undefined : [],
       promptTokens: isFirst && this.#request.returnPromptTokenIds ? [...this.plan.prompt.tokens] : undefined,

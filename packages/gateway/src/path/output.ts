@@ -19,17 +19,30 @@ export interface ScoredToken {
   readonly scores: TokenLogprobs | undefined;
 }
 
+export type ChoiceFinish = FinishReason | "tool_calls";
+
+/** The next piece of a call, or a whole one. Only the first has `id` and `name`. */
+export interface ToolCallPiece {
+  readonly index: number;
+  readonly id?: string;
+  readonly name?: string;
+  arguments: string;
+}
+
 /** The next piece of a choice, or a whole one. */
 export interface ChoiceOutput {
   readonly index: number;
   readonly isFirst: boolean;
+  /** Less the reasoning and the calls. */
   text: string;
+  reasoning: string;
+  readonly toolCalls: ToolCallPiece[];
   readonly tokens: number[];
   /** When asked for: one for each of `tokens`, after those of an echoed prompt. */
   readonly scored: ScoredToken[] | undefined;
   /** On the first piece, when asked for. */
   readonly promptTokens: number[] | undefined;
-  finish: FinishReason | undefined;
+  finish: ChoiceFinish | undefined;
 }
 
 export interface Usage {
@@ -71,6 +84,12 @@ export async function collect(generate: (sink: OutputSink) => Promise<Usage>): P
         return;
       }
       whole.text += piece.text;
+      whole.reasoning += piece.reasoning;
+      for (const call of piece.toolCalls) {
+        const begun = whole.toolCalls[call.index];
+        if (begun === undefined) whole.toolCalls.push(call);
+        else begun.arguments += call.arguments;
+      }
       whole.tokens.push(...piece.tokens);
       whole.scored?.push(...(piece.scored ?? []));
       whole.finish = piece.finish;

@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import { invalidField, LIMITS, type Sampling } from "@slipstream/protocol";
-import type { GenerationRequest } from "@slipstream/protocol/request";
+import type { GenerationRequest, Prompt } from "@slipstream/protocol/request";
 import type { Exchange } from "../exchange/exchange.ts";
+import { planReply } from "../reply/plan-reply.ts";
 import type { ChoicePlan } from "./choice.ts";
 import type { OpenModel } from "./models.ts";
 import { checkVocabulary, type EncodedPrompt } from "./prompt.ts";
@@ -25,6 +26,14 @@ export function planChoices({ id, seed, request, model, prompts, exchange }: Pla
   // No salt can make one tenant's equal to another's, and the client's own never leaves the gateway.
   const cacheSalt = hash("sha256", JSON.stringify([tenant, request.cacheSalt]), "base64url");
   const plans = prompts.flatMap((prompt, promptIndex) => {
+    const field = `prompts[${promptIndex}]`;
+    const { constraint, ...reply } = planReply({
+      request,
+      prompt: request.prompts[promptIndex] as Prompt,
+      promptTokens: prompt.tokens,
+      codec: model.codec,
+      field,
+    });
     const shared = {
       model: model.served.name,
       cacheSalt,
@@ -34,15 +43,17 @@ export function planChoices({ id, seed, request, model, prompts, exchange }: Pla
       ...(row && { batch: true, worker: row.worker }),
       prompt: prompt.tokens,
       generated: NOTHING_GENERATED,
-      maxTokens: outputLimit(request, prompt.tokens.length, model.served.maxModelTokens, `prompts[${promptIndex}]`),
+      maxTokens: outputLimit(request, prompt.tokens.length, model.served.maxModelTokens, field),
       minTokens: request.minTokens,
       stopTokens,
+      constraint,
       topLogprobs: request.topLogprobs,
       scorePrompt: request.echo && request.topLogprobs !== undefined,
     };
     return Array.from({ length: request.n }, (_, choice) => {
       const index = promptIndex * request.n + choice;
-      return { index, prompt, tokenRequest: { ...shared, id: `${id}-${index}`, sampling: { ...sampling, choice } } };
+      const tokenRequest = { ...shared, id: `${id}-${index}`, sampling: { ...sampling, choice } };
+      return { index, prompt, reply, tokenRequest };
     });
   });
   checkEchoSize(request, plans);

@@ -1,5 +1,6 @@
+import type { Chat } from "@slipstream/model";
 import { invalidField, type ServedModel, SlipstreamError } from "@slipstream/protocol";
-import type { Prompt } from "@slipstream/protocol/request";
+import type { ChatPrompt, Prompt } from "@slipstream/protocol/request";
 import type { OpenModel } from "./models.ts";
 
 export interface EncodedPrompt {
@@ -31,8 +32,22 @@ async function tokensOf(prompt: Prompt, { codec }: OpenModel, options: EncodeOpt
   if (options.knownTokens !== undefined) return options.knownTokens;
   if (prompt.kind === "tokens") return new Int32Array(prompt.tokens);
   if (prompt.kind === "text") return codec.encode(prompt.text, options);
-  const { messages, addGenerationPrompt, chatTemplateKwargs } = prompt;
-  return codec.encodeChat({ messages, addGenerationPrompt, templateArguments: chatTemplateKwargs }, options);
+  return codec.encodeChat(toChat(prompt), options);
+}
+
+/** Templates ask whether a key is there, so what is empty is left out. */
+function toChat({ messages, tools, addGenerationPrompt, chatTemplateKwargs }: ChatPrompt): Chat {
+  return {
+    messages: messages.map(({ reasoning, toolCalls, toolCallId, ...message }) => ({
+      ...message,
+      reasoning_content: reasoning || undefined,
+      tool_calls: toolCalls.length > 0 ? toolCalls : undefined,
+      tool_call_id: toolCallId,
+    })),
+    tools: tools.length > 0 ? tools : undefined,
+    addGenerationPrompt,
+    templateArguments: chatTemplateKwargs,
+  };
 }
 
 export function checkVocabulary(tokens: Int32Array | readonly number[], model: ServedModel, field: string): void {

@@ -11,8 +11,11 @@ import type { ChatFlags } from "../chat.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 
+export type Turn = Pick<ChatMessage, "role" | "content">;
+
 export interface Piece {
   readonly text: string;
+  readonly reasoning: string;
   readonly tokens: number;
   /** On the last piece of an answer that a limit cut short. */
   readonly truncated: boolean;
@@ -48,7 +51,7 @@ export class ChatClient {
   }
 
   /** Ends quietly when the signal aborts. */
-  async *answer(messages: readonly Partial<ChatMessage>[], signal: AbortSignal): AsyncGenerator<Piece> {
+  async *answer(messages: readonly Turn[], signal: AbortSignal): AsyncGenerator<Piece> {
     const { model, system, maxTokens, temperature, seed } = this.#flags;
     const request = GenerateStreamRequest.fromPartial({
       model,
@@ -59,8 +62,9 @@ export class ChatClient {
     signal.addEventListener("abort", () => call.cancel());
     try {
       for await (const { choices } of call as AsyncIterable<GenerateStreamResponse>) {
-        for (const { text, tokenIds, finishReason } of choices) {
-          yield { text, tokens: tokenIds.length, truncated: finishReason === FinishReason.FINISH_REASON_LENGTH };
+        for (const { text, reasoning, tokenIds, finishReason } of choices) {
+          const truncated = finishReason === FinishReason.FINISH_REASON_LENGTH;
+          yield { text, reasoning, tokens: tokenIds.length, truncated };
         }
       }
     } catch (cause) {

@@ -2,10 +2,9 @@ import { createInterface } from "node:readline";
 import { buffer } from "node:stream/consumers";
 import { styleText } from "node:util";
 import { decodeText, SlipstreamError } from "@slipstream/protocol";
-import type { ChatMessage } from "@slipstream/protocol/v1";
 import { ERROR_PREFIX, print } from "../../output.ts";
 import type { ChatFlags } from "../chat.ts";
-import { ChatClient } from "./client.ts";
+import { ChatClient, type Turn } from "./client.ts";
 
 const HELP = "/clear forgets the conversation. Ctrl-C stops an answer. /exit or Ctrl-D leaves.";
 /** A model's text must not drive the terminal. */
@@ -28,7 +27,7 @@ export async function runChat(prompt: string, flags: ChatFlags): Promise<void> {
 
 async function converse(client: ChatClient, model: string): Promise<void> {
   const lines = createInterface({ input: process.stdin, output: process.stdout, prompt: styleText("bold", "> ") });
-  let history: ChatMessage[] = [];
+  let history: Turn[] = [];
   let answering: AbortController | undefined;
   lines.on("SIGINT", () => (answering ? answering.abort() : lines.close()));
   let left = false;
@@ -56,7 +55,7 @@ async function converse(client: ChatClient, model: string): Promise<void> {
 }
 
 /** The history after the turn. A turn that fails is reported and forgotten, and the conversation goes on. */
-async function takeTurn(client: ChatClient, history: ChatMessage[], content: string, signal: AbortSignal) {
+async function takeTurn(client: ChatClient, history: Turn[], content: string, signal: AbortSignal) {
   const asked = [...history, { role: "user", content }];
   try {
     const answer = await showAnswer(client, asked, signal);
@@ -68,13 +67,22 @@ async function takeTurn(client: ChatClient, history: ChatMessage[], content: str
   }
 }
 
-async function showAnswer(client: ChatClient, messages: ChatMessage[], signal: AbortSignal): Promise<string> {
+async function showAnswer(client: ChatClient, messages: Turn[], signal: AbortSignal): Promise<string> {
   const askedAtMs = performance.now();
   let answer = "";
   let tokens = 0;
+  let isThinking = false;
   let truncated = false;
   try {
     for await (const piece of client.answer(messages, signal)) {
+      if (piece.reasoning && process.stderr.isTTY) {
+        isThinking = true;
+        process.stderr.write(dim(piece.reasoning.replace(CONTROL_CHARACTERS, "")));
+      }
+      if (isThinking && piece.text) {
+        isThinking = false;
+        process.stderr.write("\n\n");
+      }
       process.stdout.write(process.stdout.isTTY ? piece.text.replace(CONTROL_CHARACTERS, "") : piece.text);
       answer += piece.text;
       tokens += piece.tokens;
@@ -90,5 +98,9 @@ async function showAnswer(client: ChatClient, messages: ChatMessage[], signal: A
 }
 
 function note(text: string): void {
-  process.stderr.write(`${styleText("dim", text, { stream: process.stderr })}\n\n`);
+  process.stderr.write(`${dim(text)}\n\n`);
+}
+
+function dim(text: string): string {
+  return styleText("dim", text, { stream: process.stderr });
 }

@@ -19,6 +19,26 @@ import {
 } from "@grpc/grpc-js";
 import { Struct } from "../../google/protobuf/struct.ts";
 
+export const ToolMode = {
+  /** TOOL_MODE_UNSPECIFIED - The same as TOOL_MODE_AUTO. */
+  TOOL_MODE_UNSPECIFIED: 0,
+  /** TOOL_MODE_AUTO - The model answers or calls, as it sees fit. */
+  TOOL_MODE_AUTO: 1,
+  /** TOOL_MODE_NONE - The prompt shows the tools, but the reply is all text. */
+  TOOL_MODE_NONE: 2,
+  /** TOOL_MODE_REQUIRED - The reply is one or more calls, with arguments that fit their schemas. */
+  TOOL_MODE_REQUIRED: 3,
+} as const;
+
+export type ToolMode = typeof ToolMode[keyof typeof ToolMode];
+
+export namespace ToolMode {
+  export type TOOL_MODE_UNSPECIFIED = typeof ToolMode.TOOL_MODE_UNSPECIFIED;
+  export type TOOL_MODE_AUTO = typeof ToolMode.TOOL_MODE_AUTO;
+  export type TOOL_MODE_NONE = typeof ToolMode.TOOL_MODE_NONE;
+  export type TOOL_MODE_REQUIRED = typeof ToolMode.TOOL_MODE_REQUIRED;
+}
+
 export const FinishReason = {
   /** FINISH_REASON_UNSPECIFIED - The choice goes on. */
   FINISH_REASON_UNSPECIFIED: 0,
@@ -26,6 +46,8 @@ export const FinishReason = {
   FINISH_REASON_STOP: 1,
   /** FINISH_REASON_LENGTH - max_tokens, or the end of the context. */
   FINISH_REASON_LENGTH: 2,
+  /** FINISH_REASON_TOOL_CALLS - The model stopped after calling tools. */
+  FINISH_REASON_TOOL_CALLS: 3,
 } as const;
 
 export type FinishReason = typeof FinishReason[keyof typeof FinishReason];
@@ -34,6 +56,7 @@ export namespace FinishReason {
   export type FINISH_REASON_UNSPECIFIED = typeof FinishReason.FINISH_REASON_UNSPECIFIED;
   export type FINISH_REASON_STOP = typeof FinishReason.FINISH_REASON_STOP;
   export type FINISH_REASON_LENGTH = typeof FinishReason.FINISH_REASON_LENGTH;
+  export type FINISH_REASON_TOOL_CALLS = typeof FinishReason.FINISH_REASON_TOOL_CALLS;
 }
 
 export interface GenerateRequest {
@@ -92,15 +115,63 @@ export interface Chat {
     | boolean
     | undefined;
   /** Extra variables for the template, such as {"enable_thinking": false}. */
-  chatTemplateKwargs: { [key: string]: any } | undefined;
+  chatTemplateKwargs:
+    | { [key: string]: any }
+    | undefined;
+  /** Functions that the model may call. */
+  tools: Tool[];
+  /** Unset means TOOL_MODE_AUTO. */
+  toolMode?:
+    | ToolMode
+    | undefined;
+  /** The reply is exactly one call of the tool with this name. */
+  requiredTool?:
+    | string
+    | undefined;
+  /** Whether one reply may hold several calls. Unset means true. */
+  parallelToolCalls?: boolean | undefined;
+}
+
+export interface Tool {
+  name: string;
+  description?:
+    | string
+    | undefined;
+  /** A JSON Schema of the arguments, as text, since the order of its keys matters. Unset: it takes none. */
+  parameters?:
+    | string
+    | undefined;
+  /** Holds the arguments to the schema even in TOOL_MODE_AUTO. */
+  strict?: boolean | undefined;
+}
+
+/** A whole call, or in a stream the next piece of one. */
+export interface ToolCall {
+  /** Counts a choice's calls from 0. It is not read in a request. */
+  index: number;
+  /** In a stream, this and `name` are on a call's first piece only. */
+  id: string;
+  name: string;
+  /** The text of a JSON object. */
+  arguments: string;
 }
 
 export interface ChatMessage {
-  /** "system", "developer" (the same as "system"), "user" or "assistant". */
+  /** "system", "developer" (the same as "system"), "user", "assistant", or "tool" for a call's result. */
   role: string;
   content: string;
   /** Passed on to the template; most ignore it. */
-  name?: string | undefined;
+  name?:
+    | string
+    | undefined;
+  /** What the assistant thought in this turn. The template decides whether to show it. */
+  reasoning?:
+    | string
+    | undefined;
+  /** The calls that the assistant made in this turn. */
+  toolCalls: ToolCall[];
+  /** The call that this message is the result of. */
+  toolCallId?: string | undefined;
 }
 
 export interface TokenIds {
@@ -178,11 +249,30 @@ export interface Parameters {
   includeStopStrInOutput: boolean;
   /** Reports each prompt's token ids in `prompt_token_ids`. */
   returnPromptTokenIds: boolean;
+  /** Holds the output to a form, unless max_tokens or a stop cuts it short. Not with min_tokens or ignore_eos. */
+  outputFormat: OutputFormat | undefined;
 }
 
 export interface Parameters_LogitBiasEntry {
   key: number;
   value: number;
+}
+
+export interface OutputFormat {
+  /** JSON that this JSON Schema accepts. It is text, since the order of its properties is the output's. */
+  jsonSchema?:
+    | string
+    | undefined;
+  /** When true, any JSON object. */
+  jsonObject?:
+    | boolean
+    | undefined;
+  /** Exactly one of these texts. */
+  choices?: Texts | undefined;
+}
+
+export interface Texts {
+  texts: string[];
 }
 
 export interface Header {
@@ -208,6 +298,10 @@ export interface Choice {
   finishReason: FinishReason;
   /** On a choice's first piece, when return_prompt_token_ids is set. */
   promptTokenIds: number[];
+  /** What a thinking model wrote before its answer. It is not part of `text`. */
+  reasoning: string;
+  /** Nor are these. */
+  toolCalls: ToolCall[];
 }
 
 export interface TokenLogprobs {
@@ -694,7 +788,15 @@ export const Prompt: MessageFns<Prompt> = {
 };
 
 function createBaseChat(): Chat {
-  return { messages: [], addGenerationPrompt: undefined, chatTemplateKwargs: undefined };
+  return {
+    messages: [],
+    addGenerationPrompt: undefined,
+    chatTemplateKwargs: undefined,
+    tools: [],
+    toolMode: undefined,
+    requiredTool: undefined,
+    parallelToolCalls: undefined,
+  };
 }
 
 export const Chat: MessageFns<Chat> = {
@@ -707,6 +809,18 @@ export const Chat: MessageFns<Chat> = {
     }
     if (message.chatTemplateKwargs !== undefined) {
       Struct.encode(Struct.wrap(message.chatTemplateKwargs), writer.uint32(26).fork()).join();
+    }
+    for (const v of message.tools) {
+      Tool.encode(v!, writer.uint32(34).fork()).join();
+    }
+    if (message.toolMode !== undefined) {
+      writer.uint32(40).int32(message.toolMode);
+    }
+    if (message.requiredTool !== undefined) {
+      writer.uint32(50).string(message.requiredTool);
+    }
+    if (message.parallelToolCalls !== undefined) {
+      writer.uint32(56).bool(message.parallelToolCalls);
     }
     return writer;
   },
@@ -748,6 +862,38 @@ export const Chat: MessageFns<Chat> = {
             message.chatTemplateKwargs = Struct.unwrap(Struct.decode(reader, reader.uint32()));
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.tools.push(Tool.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.toolMode = reader.int32() as any;
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.requiredTool = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.parallelToolCalls = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -768,12 +914,198 @@ export const Chat: MessageFns<Chat> = {
     message.messages = object.messages?.map((e) => ChatMessage.fromPartial(e)) || [];
     message.addGenerationPrompt = object.addGenerationPrompt ?? undefined;
     message.chatTemplateKwargs = object.chatTemplateKwargs ?? undefined;
+    message.tools = object.tools?.map((e) => Tool.fromPartial(e)) || [];
+    message.toolMode = object.toolMode ?? undefined;
+    message.requiredTool = object.requiredTool ?? undefined;
+    message.parallelToolCalls = object.parallelToolCalls ?? undefined;
+    return message;
+  },
+};
+
+function createBaseTool(): Tool {
+  return { name: "", description: undefined, parameters: undefined, strict: undefined };
+}
+
+export const Tool: MessageFns<Tool> = {
+  encode(message: Tool, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.description !== undefined) {
+      writer.uint32(18).string(message.description);
+    }
+    if (message.parameters !== undefined) {
+      writer.uint32(26).string(message.parameters);
+    }
+    if (message.strict !== undefined) {
+      writer.uint32(32).bool(message.strict);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Tool {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTool();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.description = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.parameters = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.strict = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Tool>): Tool {
+    return Tool.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Tool>): Tool {
+    const message = createBaseTool();
+    message.name = object.name ?? "";
+    message.description = object.description ?? undefined;
+    message.parameters = object.parameters ?? undefined;
+    message.strict = object.strict ?? undefined;
+    return message;
+  },
+};
+
+function createBaseToolCall(): ToolCall {
+  return { index: 0, id: "", name: "", arguments: "" };
+}
+
+export const ToolCall: MessageFns<ToolCall> = {
+  encode(message: ToolCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.index !== 0) {
+      writer.uint32(8).uint32(message.index);
+    }
+    if (message.id !== "") {
+      writer.uint32(18).string(message.id);
+    }
+    if (message.name !== "") {
+      writer.uint32(26).string(message.name);
+    }
+    if (message.arguments !== "") {
+      writer.uint32(34).string(message.arguments);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ToolCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseToolCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.index = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.arguments = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ToolCall>): ToolCall {
+    return ToolCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ToolCall>): ToolCall {
+    const message = createBaseToolCall();
+    message.index = object.index ?? 0;
+    message.id = object.id ?? "";
+    message.name = object.name ?? "";
+    message.arguments = object.arguments ?? "";
     return message;
   },
 };
 
 function createBaseChatMessage(): ChatMessage {
-  return { role: "", content: "", name: undefined };
+  return { role: "", content: "", name: undefined, reasoning: undefined, toolCalls: [], toolCallId: undefined };
 }
 
 export const ChatMessage: MessageFns<ChatMessage> = {
@@ -786,6 +1118,15 @@ export const ChatMessage: MessageFns<ChatMessage> = {
     }
     if (message.name !== undefined) {
       writer.uint32(26).string(message.name);
+    }
+    if (message.reasoning !== undefined) {
+      writer.uint32(34).string(message.reasoning);
+    }
+    for (const v of message.toolCalls) {
+      ToolCall.encode(v!, writer.uint32(42).fork()).join();
+    }
+    if (message.toolCallId !== undefined) {
+      writer.uint32(50).string(message.toolCallId);
     }
     return writer;
   },
@@ -827,6 +1168,30 @@ export const ChatMessage: MessageFns<ChatMessage> = {
             message.name = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.reasoning = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.toolCalls.push(ToolCall.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.toolCallId = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -847,6 +1212,9 @@ export const ChatMessage: MessageFns<ChatMessage> = {
     message.role = object.role ?? "";
     message.content = object.content ?? "";
     message.name = object.name ?? undefined;
+    message.reasoning = object.reasoning ?? undefined;
+    message.toolCalls = object.toolCalls?.map((e) => ToolCall.fromPartial(e)) || [];
+    message.toolCallId = object.toolCallId ?? undefined;
     return message;
   },
 };
@@ -944,6 +1312,7 @@ function createBaseParameters(): Parameters {
     skipSpecialTokens: undefined,
     includeStopStrInOutput: false,
     returnPromptTokenIds: false,
+    outputFormat: undefined,
   };
 }
 
@@ -1021,6 +1390,9 @@ export const Parameters: MessageFns<Parameters> = {
     }
     if (message.returnPromptTokenIds !== false) {
       writer.uint32(176).bool(message.returnPromptTokenIds);
+    }
+    if (message.outputFormat !== undefined) {
+      OutputFormat.encode(message.outputFormat, writer.uint32(186).fork()).join();
     }
     return writer;
   },
@@ -1227,6 +1599,14 @@ export const Parameters: MessageFns<Parameters> = {
             message.returnPromptTokenIds = reader.bool();
             continue;
           }
+          case 23: {
+            if (tag !== 186) {
+              break;
+            }
+
+            message.outputFormat = OutputFormat.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1274,6 +1654,9 @@ export const Parameters: MessageFns<Parameters> = {
     message.skipSpecialTokens = object.skipSpecialTokens ?? undefined;
     message.includeStopStrInOutput = object.includeStopStrInOutput ?? false;
     message.returnPromptTokenIds = object.returnPromptTokenIds ?? false;
+    message.outputFormat = (object.outputFormat !== undefined && object.outputFormat !== null)
+      ? OutputFormat.fromPartial(object.outputFormat)
+      : undefined;
     return message;
   },
 };
@@ -1341,6 +1724,142 @@ export const Parameters_LogitBiasEntry: MessageFns<Parameters_LogitBiasEntry> = 
     const message = createBaseParameters_LogitBiasEntry();
     message.key = object.key ?? 0;
     message.value = object.value ?? 0;
+    return message;
+  },
+};
+
+function createBaseOutputFormat(): OutputFormat {
+  return { jsonSchema: undefined, jsonObject: undefined, choices: undefined };
+}
+
+export const OutputFormat: MessageFns<OutputFormat> = {
+  encode(message: OutputFormat, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.jsonSchema !== undefined) {
+      writer.uint32(10).string(message.jsonSchema);
+    }
+    if (message.jsonObject !== undefined) {
+      writer.uint32(16).bool(message.jsonObject);
+    }
+    if (message.choices !== undefined) {
+      Texts.encode(message.choices, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): OutputFormat {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOutputFormat();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.jsonSchema = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.jsonObject = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.choices = Texts.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<OutputFormat>): OutputFormat {
+    return OutputFormat.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<OutputFormat>): OutputFormat {
+    const message = createBaseOutputFormat();
+    message.jsonSchema = object.jsonSchema ?? undefined;
+    message.jsonObject = object.jsonObject ?? undefined;
+    message.choices = (object.choices !== undefined && object.choices !== null)
+      ? Texts.fromPartial(object.choices)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseTexts(): Texts {
+  return { texts: [] };
+}
+
+export const Texts: MessageFns<Texts> = {
+  encode(message: Texts, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.texts) {
+      writer.uint32(10).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Texts {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTexts();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.texts.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Texts>): Texts {
+    return Texts.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Texts>): Texts {
+    const message = createBaseTexts();
+    message.texts = object.texts?.map((e) => e) || [];
     return message;
   },
 };
@@ -1440,7 +1959,16 @@ export const Header: MessageFns<Header> = {
 };
 
 function createBaseChoice(): Choice {
-  return { index: 0, text: "", tokenIds: [], logprobs: [], finishReason: 0, promptTokenIds: [] };
+  return {
+    index: 0,
+    text: "",
+    tokenIds: [],
+    logprobs: [],
+    finishReason: 0,
+    promptTokenIds: [],
+    reasoning: "",
+    toolCalls: [],
+  };
 }
 
 export const Choice: MessageFns<Choice> = {
@@ -1470,6 +1998,12 @@ export const Choice: MessageFns<Choice> = {
         writer.uint32(v);
       }
       writer.join();
+    }
+    if (message.reasoning !== "") {
+      writer.uint32(58).string(message.reasoning);
+    }
+    for (const v of message.toolCalls) {
+      ToolCall.encode(v!, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -1555,6 +2089,22 @@ export const Choice: MessageFns<Choice> = {
 
             break;
           }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.reasoning = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.toolCalls.push(ToolCall.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1578,6 +2128,8 @@ export const Choice: MessageFns<Choice> = {
     message.logprobs = object.logprobs?.map((e) => TokenLogprobs.fromPartial(e)) || [];
     message.finishReason = object.finishReason ?? 0;
     message.promptTokenIds = object.promptTokenIds?.map((e) => e) || [];
+    message.reasoning = object.reasoning ?? "";
+    message.toolCalls = object.toolCalls?.map((e) => ToolCall.fromPartial(e)) || [];
     return message;
   },
 };

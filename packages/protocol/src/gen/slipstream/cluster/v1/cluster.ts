@@ -190,6 +190,14 @@ export interface Start {
     | undefined;
   /** A row of a batch, which takes only spare capacity. */
   batch?: boolean | undefined;
+  constraint?: Constraint | undefined;
+}
+
+/** What the output is held to. */
+export interface Constraint {
+  /** As JSON. */
+  grammar: string;
+  field: string;
 }
 
 /** W3C trace context. */
@@ -1583,6 +1591,7 @@ function createBaseStart(): Start {
     timeoutMs: undefined,
     trace: undefined,
     batch: undefined,
+    constraint: undefined,
   };
 }
 
@@ -1648,6 +1657,9 @@ export const Start: MessageFns<Start> = {
     }
     if (message.batch !== undefined) {
       writer.uint32(240).bool(message.batch);
+    }
+    if (message.constraint !== undefined) {
+      Constraint.encode(message.constraint, writer.uint32(322).fork()).join();
     }
     return writer;
   },
@@ -1827,6 +1839,14 @@ export const Start: MessageFns<Start> = {
             message.batch = reader.bool();
             continue;
           }
+          case 40: {
+            if (tag !== 322) {
+              break;
+            }
+
+            message.constraint = Constraint.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1865,6 +1885,76 @@ export const Start: MessageFns<Start> = {
     message.timeoutMs = object.timeoutMs ?? undefined;
     message.trace = (object.trace !== undefined && object.trace !== null) ? Trace.fromPartial(object.trace) : undefined;
     message.batch = object.batch ?? undefined;
+    message.constraint = (object.constraint !== undefined && object.constraint !== null)
+      ? Constraint.fromPartial(object.constraint)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseConstraint(): Constraint {
+  return { grammar: "", field: "" };
+}
+
+export const Constraint: MessageFns<Constraint> = {
+  encode(message: Constraint, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.grammar !== "") {
+      writer.uint32(10).string(message.grammar);
+    }
+    if (message.field !== "") {
+      writer.uint32(18).string(message.field);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Constraint {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseConstraint();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.grammar = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.field = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Constraint>): Constraint {
+    return Constraint.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Constraint>): Constraint {
+    const message = createBaseConstraint();
+    message.grammar = object.grammar ?? "";
+    message.field = object.field ?? "";
     return message;
   },
 };
