@@ -30,6 +30,8 @@ export interface Listener {
   destroy(): void;
 }
 
+/** TCP's probes find a client that vanished while it waited in silence, and so cancel its work. */
+export const TCP_PROBES = { keepAlive: true, keepAliveInitialDelay: 30_000 };
 /** Room for thousands of clients that connect at once. */
 const LISTEN_BACKLOG = 4096;
 

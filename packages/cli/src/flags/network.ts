@@ -30,6 +30,7 @@ export interface ApiFlags extends RoleFlags, DrainFlags {
   /** This and the rest are in seconds. */
   readonly requestTimeout?: number;
   readonly stallTimeout?: number;
+  readonly grpcConnectionAge?: number;
   readonly drainDelay: number;
 }
 
@@ -79,6 +80,11 @@ export function addApiFlags(command: Command): Command {
     .option("--max-open-requests <n>", "one tenant's, before more are refused (default: 8192)", integer(1))
     .option("--request-timeout <seconds>", "the longest that a request may take (default: no limit)", seconds)
     .option("--stall-timeout <seconds>", "how long a client may leave its answer unread (default: 120)", seconds)
+    .option(
+      "--grpc-connection-age <seconds>",
+      "when clients reconnect, to rebalance (default: never)",
+      decimal(1, 86_400),
+    )
     .option("--drain-delay <seconds>", "how long new requests are still taken after SIGTERM", decimal(0, 3600), 0)
     .addOption(drainTimeoutFlag());
 }

@@ -44,6 +44,7 @@ export async function serveApi(options: ApiOptions): Promise<void> {
     corsOrigins: flags.corsOrigin,
     requestTimeoutMs: requestTimeout && requestTimeout * 1000,
     stallTimeoutMs: stallTimeout && stallTimeout * 1000,
+    grpcConnectionAgeMs: flags.grpcConnectionAge && flags.grpcConnectionAge * 1000,
   });
   try {
     access.watch(gateway, logger);

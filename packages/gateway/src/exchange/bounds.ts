@@ -10,6 +10,8 @@ export interface Bounds {
   readonly stallTimeoutMs: number;
   /** A stream that has been silent for between one and two of these gets a keep-alive. */
   readonly keepAliveMs: number;
+  /** After this a gRPC client is asked to connect anew, and so finds new gateways. Its open calls go on. */
+  readonly grpcConnectionAgeMs: number;
 }
 
 export function resolveBounds(chosen: Partial<Bounds>): Bounds {
@@ -19,5 +21,6 @@ export function resolveBounds(chosen: Partial<Bounds>): Bounds {
     requestTimeoutMs: chosen.requestTimeoutMs ?? Infinity,
     stallTimeoutMs: chosen.stallTimeoutMs ?? 120_000,
     keepAliveMs: chosen.keepAliveMs ?? 5000,
+    grpcConnectionAgeMs: chosen.grpcConnectionAgeMs ?? Infinity,
   };
 }

@@ -1,12 +1,12 @@
 import { once } from "node:events";
 import { promisify } from "node:util";
-import { Client, credentials, status } from "@grpc/grpc-js";
+import { Client, connectivityState, credentials, status } from "@grpc/grpc-js";
 import {
   ServerReflectionRequest,
   ServerReflectionService,
 } from "@slipstream/protocol/gen/grpc/reflection/v1/reflection";
 import { GenerateRequest, TokenizeRequest } from "@slipstream/protocol/v1";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, onTestFinished, test, vi } from "vitest";
 import { servedModel, smolTextFiles, startScriptedGateway } from "../testing/index.ts";
 
 const { gateway, service, clients, close } = await startScriptedGateway(servedModel(await smolTextFiles()));
@@ -75,4 +75,28 @@ test.each(["v1", "v1alpha"])("reflection %s describes the services", async (vers
   expect((await reflect({ fileContainingSymbol: "slipstream.v1.Mod" })).errorResponse.errorCode).toBe(status.NOT_FOUND);
   await once(stream.end(), "end");
   client.close();
+});
+
+test("a client leaves a connection that has aged, and its open stream goes on for as long as it takes", async () => {
+  const aging = await startScriptedGateway(servedModel(await smolTextFiles()), { grpcConnectionAgeMs: 10_000 });
+  onTestFinished(aging.close);
+  const gate = new AbortController();
+  aging.service.script = () => [[100], once(gate.signal, "abort"), [101, 2]];
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const { grpc } = aging.clients;
+  const stream = grpc.generateStream(GenerateRequest.fromPartial({ prompts: [{ text: "Hi" }] }));
+  await once(stream, "readable");
+
+  const left = promisify(grpc.getChannel().watchConnectivityState).call(
+    grpc.getChannel(),
+    connectivityState.READY,
+    Infinity,
+  );
+  vi.advanceTimersByTime(120_000);
+  vi.useRealTimers();
+  await left;
+  gate.abort();
+  expect((await stream.toArray()).at(-1).usage.completionTokens).toBe(3);
+  expect((await promisify(grpc.listModels).call(grpc, {})).models).toHaveLength(1);
 });

@@ -2,15 +2,13 @@ import { createServer, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { answerProbe, decodeText, LIMITS, parseJsonText, SlipstreamError } from "@slipstream/protocol";
 import fastify, { type FastifyInstance, type FastifyRequest } from "fastify";
-import { type AdapterContext, bind, type Listener } from "../adapter.ts";
+import { type AdapterContext, bind, type Listener, TCP_PROBES } from "../adapter.ts";
 import { sendError } from "./errors.ts";
 import { addExchanges, openExchange } from "./exchange.ts";
 import { answerCors } from "./origins.ts";
 import { addRoutes } from "./routes.ts";
 import { answerStatus } from "./status.ts";
 
-/** TCP's probes find a client that vanished while it waited in silence, and so cancel its work. */
-const TCP_PROBES = { keepAlive: true, keepAliveInitialDelay: 30_000 };
 /** Longer than the 60 s of common load balancers, so that they, not we, close an idle connection. */
 const KEEP_ALIVE_MS = 75_000;
 
