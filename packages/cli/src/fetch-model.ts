@@ -1,17 +1,11 @@
 import { type ModelFolder, type ResolveOptions, resolveModel } from "@slipstream/model";
-import { DownloadBar } from "./download-bar.ts";
+import { withProgressBar } from "./progress-bar.ts";
 
 /** The model's folder, with a progress bar while anything is downloaded. */
-export async function fetchModel(
-  model: string,
-  options: Pick<ResolveOptions, "revision" | "weights">,
-): Promise<ModelFolder> {
-  const bar = new DownloadBar(process.stderr, model);
-  try {
-    return await resolveModel(model, { ...options, beforeWeights, onProgress: (progress) => bar.update(progress) });
-  } finally {
-    bar.end();
-  }
+export function fetchModel(model: string, options: Pick<ResolveOptions, "revision" | "weights">): Promise<ModelFolder> {
+  return withProgressBar(`Downloading ${model}`, (onProgress) =>
+    resolveModel(model, { ...options, beforeWeights, onProgress }),
+  );
 }
 
 /** Refuses an unsupported architecture before gigabytes are fetched for it. */

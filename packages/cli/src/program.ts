@@ -6,6 +6,7 @@ import { clusterCommand } from "./commands/cluster.ts";
 import { draftWorkerCommand } from "./commands/draft-worker.ts";
 import { gatewayCommand } from "./commands/gateway.ts";
 import { loadCommand } from "./commands/load.ts";
+import { packCommand } from "./commands/pack.ts";
 import { profileCommand } from "./commands/profile.ts";
 import { pullCommand } from "./commands/pull.ts";
 import { serveCommand } from "./commands/serve.ts";
@@ -17,6 +18,7 @@ const COMMANDS = [
   serveCommand,
   chatCommand,
   pullCommand,
+  packCommand,
   clusterCommand,
   gatewayCommand,
   workerCommand,

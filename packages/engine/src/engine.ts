@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { Runner, StepResult } from "@slipstream/kernels";
+import type { OffloadInfo, Runner, StepResult } from "@slipstream/kernels";
 import {
   BLOCK_TOKENS,
   type CacheWatcher,
@@ -21,6 +21,7 @@ import { queueIsFull } from "./scheduler/waiting-queue.ts";
 import { sum } from "./statistics.ts";
 import { StepWatch } from "./step-watch.ts";
 import { type StreamHost, TokenStream } from "./token-stream.ts";
+import { TrafficTotals } from "./traffic-totals.ts";
 
 /** One step runs while the next waits behind it, so the device does not wait for TypeScript. */
 const MAX_STEPS_IN_FLIGHT = 2;
@@ -29,6 +30,8 @@ export interface EngineInfo {
   /** For people, such as "AVX-512, 2 threads". */
   readonly description: string;
   readonly weightBytes: number;
+  /** Where some of the weights stay on disk. */
+  readonly offload?: OffloadInfo | undefined;
   readonly kvCacheTokens: number;
   readonly maxSlots: number;
   readonly targetStepMs: number;
@@ -69,6 +72,7 @@ export class Engine implements PacedService {
   readonly #speculator: Speculator | undefined;
   readonly #streams = new Map<Sequence, TokenStream>();
   readonly #watch = new StepWatch();
+  readonly #traffic = new TrafficTotals();
   readonly #totals = { steps: 0, busyMs: 0, idleMs: 0 };
   #reportFault: (fault: SlipstreamError) => void = () => {};
   /** What every request gets once the engine has stopped. */
@@ -97,6 +101,7 @@ export class Engine implements PacedService {
     this.info = {
       description: runner.info.description,
       weightBytes: sum(runner.info.matrixBytes),
+      offload: runner.info.offload,
       kvCacheTokens: this.load().totalBlocks * BLOCK_TOKENS,
       maxSlots: options.maxSlots,
       targetStepMs: options.targetStepMs,
@@ -140,6 +145,11 @@ export class Engine implements PacedService {
     if (!this.models().some(({ name }) => name === model)) return [];
     const { runningRows: running, freeBlocks } = this.load();
     return [{ worker: "local", slots: this.info.maxSlots, freeTokens: freeBlocks * BLOCK_TOKENS, running, foreign: 0 }];
+  }
+
+  /** What steps have read from disk since the start. */
+  traffic(): TrafficTotals {
+    return this.#traffic;
   }
 
   rates(): CostRates {
@@ -226,7 +236,9 @@ export class Engine implements PacedService {
   #commit(step: Step, result: StepResult, afterRest: boolean): void {
     if (this.#stopped !== undefined) return;
     this.#watch.finished(result.busyMs);
+    const acceptedBefore = this.#scheduler.drafts.accepted;
     this.#scheduler.commit(step, result);
+    this.#traffic.add(step, result, this.#scheduler.drafts.accepted - acceptedBefore);
     const draftingMs = this.#speculator?.observe(step, result) ?? 0;
     this.#submitSteps();
     this.#totals.steps++;

@@ -6,6 +6,7 @@ import { type BuiltModel, buildModel } from "./architectures/index.ts";
 import type { CacheSize } from "./cache/sizing.ts";
 import { attentionShape } from "./cost/work.ts";
 import { type EngineOptions, resolveLimits } from "./options.ts";
+import { quantizationOf } from "./pack/quantization.ts";
 import type { SchedulerOptions } from "./scheduler/scheduler.ts";
 
 /** Generous, since too little has requests preempted, and too much only delays some when the cache is nearly full. */
@@ -19,13 +20,14 @@ export interface LoadedModel extends BuiltModel {
 }
 
 export async function loadModel(options: EngineOptions, load: typeof loadRunner): Promise<LoadedModel> {
-  const { folder, device, quantization = "none", kvType = "auto", randomWeights = false, machineShare = 1 } = options;
+  const { folder, device, offload, kvType = "auto", randomWeights = false, machineShare = 1 } = options;
   const limits = resolveLimits(device, options);
   const [built, textFiles] = await Promise.all([
     buildModel(folder, { randomWeights }),
     readTextFiles(folder, { chatTemplatePath: options.chatTemplatePath }),
   ]);
   const { program, contextTokens, vocabularySize, weightsId } = built;
+  const quantization = quantizationOf(built, options.quantization ?? "none");
   const maxPositions = options.maxModelTokens ?? contextTokens;
   if (maxPositions > contextTokens) {
     throw new SlipstreamError(
@@ -34,7 +36,7 @@ export async function loadModel(options: EngineOptions, load: typeof loadRunner)
     );
   }
   const threads = options.threads ?? Math.max(1, Math.floor(defaultThreads() * machineShare));
-  const loading = load(program, { device, threads, quantization, kvType, maxPositions, ...limits });
+  const loading = load(program, { device, threads, quantization, kvType, offload, maxPositions, ...limits });
   const textHash = digest(Object.entries(textFiles).sort(([left], [right]) => (left < right ? -1 : 1)));
   const runner = await loading;
 

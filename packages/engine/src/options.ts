@@ -1,4 +1,4 @@
-import type { Device, KvType, Quantization } from "@slipstream/kernels";
+import type { Device, KvType, OffloadOptions, Quantization } from "@slipstream/kernels";
 import type { ModelFolder } from "@slipstream/model";
 
 /** Which weights to load, and where. */
@@ -10,6 +10,8 @@ export interface ModelOptions {
   readonly kvType?: KvType;
   /** Runs from `config.json` alone. */
   readonly randomWeights?: boolean;
+  /** Leaves on disk the weights that do not fit a budget. `streamableFolder` gives a folder that allows it. */
+  readonly offload?: OffloadOptions;
 }
 
 /** The limits whose defaults depend on the device. None of them changes a token. */

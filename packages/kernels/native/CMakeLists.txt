@@ -31,10 +31,17 @@ endif()
 add_library(addon MODULE
   binding/addon.cpp
   binding/from_js.cpp
+  binding/packing.cpp
   binding/to_js.cpp
+  offload/budget.cpp
+  offload/bundle_reader.cpp
+  offload/disk.cpp
+  offload/read_queue.cpp
+  runner/checksum.cpp
   runner/plan_validator.cpp
   runner/program_validation.cpp
   runner/runner_thread.cpp
+  runner/stored_rows.cpp
   runner/tensor_reader.cpp)
 target_include_directories(addon SYSTEM PRIVATE ${napi_headers})
 target_compile_definitions(addon PRIVATE

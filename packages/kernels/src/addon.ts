@@ -2,9 +2,10 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { packagePath, SlipstreamError } from "@slipstream/protocol";
+import type { EncodeJob } from "./pack-rows.ts";
 import type { Plan } from "./plan.ts";
 import type { Program } from "./program.ts";
-import type { Device, RunnerOptions } from "./runner.ts";
+import type { Device, Quantization, RunnerOptions } from "./runner.ts";
 
 /** `cuda_host` runs the CUDA kernels on the host, for tests. */
 export type AddonName = Device | "cuda_host";
@@ -28,6 +29,9 @@ export interface Addon {
     listener: (outcome: unknown) => void,
   ) => NativeRunner;
   availableTargets(): string[];
+  /** Writes each row and its checksum at the job's stride. It reads and quantises in libuv's pool. */
+  encodeRows(job: EncodeJob, destination: Uint8Array): Promise<void>;
+  matrixQuantizations(program: Program, asked: Quantization): Quantization[];
 }
 
 export function addonFolder(): string {

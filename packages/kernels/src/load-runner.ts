@@ -1,6 +1,7 @@
 import { SlipstreamError } from "@slipstream/protocol";
 import { openRunner } from "./addon-runner.ts";
 import { chooseDevice } from "./device.ts";
+import { isQuantized } from "./pack-rows.ts";
 import type { Program } from "./program.ts";
 import type { Runner, RunnerOptions } from "./runner.ts";
 import { checkAgainstCpu, type Load } from "./self-check.ts";
@@ -14,6 +15,12 @@ export async function loadRunner(program: Program, options: RunnerOptions): Prom
   if (device === "cpu" && (options.quantization === "fp8" || options.kvType === "fp8")) {
     const what = options.quantization === "fp8" ? "fp8 weights need" : "an fp8 KV cache needs";
     throw new SlipstreamError("invalid_argument", `${what} a GPU with fp8 (sm_89 or later), and the device is the CPU`);
+  }
+  if (
+    device === "cuda" &&
+    (options.offload || program.matrices.some(({ parts }) => parts.some(({ type }) => isQuantized(type))))
+  ) {
+    throw new SlipstreamError("invalid_argument", "--weight-memory and quantised packs need --device cpu");
   }
   if (device === "cuda") await checkAgainstCpu(open, open, program, options);
   return open(program, options);

@@ -48,6 +48,17 @@ export interface Plan {
   readonly skippedOperations?: Int32Array;
 }
 
+/** What a step asked of the disk. Reading ahead counts for the step that started it. */
+export interface DiskTraffic {
+  readonly bytes: number;
+  readonly reads: number;
+  /** How long arithmetic stood still for it. */
+  readonly waitMs: number;
+  /** Bundles that a selector chose, and that their window held or lacked. */
+  readonly windowHits: number;
+  readonly windowMisses: number;
+}
+
 export interface StepResult {
   /** One an output: the token sampled or scored. */
   readonly tokens: Int32Array;
@@ -62,4 +73,6 @@ export interface StepResult {
   readonly idleMs: number;
   /** One an operation, while `timeOperations` is on. An operation fused into another has 0. */
   readonly operationMs?: Float32Array;
+  /** Where some of the weights are on disk. */
+  readonly traffic?: DiskTraffic;
 }

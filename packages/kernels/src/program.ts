@@ -11,13 +11,34 @@ export interface Program {
   readonly operations: readonly Operation[];
 }
 
-export type StoredType = "bf16" | "f16" | "f32";
+export type FloatType = "bf16" | "f16" | "f32";
+/** Only a pack holds quantised rows. native/runner/stored_rows.h lays them out. */
+export type StoredType = FloatType | "int8" | "int4";
+
+/** In a pack, each of the file's rows is followed by its CRC-32C, which starts from the seed plus the row's number. */
+export interface PackedRows {
+  readonly strideBytes: number;
+  readonly checksumSeed: number;
+}
 
 export type TensorSource =
   /** Row-major and little-endian. A `transposed` tensor is stored as [columns, rows], as GPT-2's are. */
-  | { readonly kind: "file"; readonly path: string; readonly offsetBytes: number; readonly transposed: boolean }
+  | {
+      readonly kind: "file";
+      readonly path: string;
+      readonly offsetBytes: number;
+      readonly transposed: boolean;
+      readonly packed?: PackedRows;
+    }
   /** Uniform, with this mean and standard deviation, rounded to the stored type; equal on every back end. */
-  | { readonly kind: "random"; readonly seed: number; readonly mean: number; readonly deviation: number }
+  | {
+      readonly kind: "random";
+      readonly seed: number;
+      readonly mean: number;
+      readonly deviation: number;
+      /** Of the seed's sequence; 0 by default. */
+      readonly firstElement?: number;
+    }
   /** Row-major. Copied at load and rounded to the stored type. */
   | { readonly kind: "values"; readonly values: Float32Array };
 

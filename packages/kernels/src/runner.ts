@@ -4,6 +4,13 @@ export type Device = "cpu" | "cuda";
 export type Quantization = "none" | "int8" | "int4" | "fp8";
 export type KvType = "auto" | "fp8";
 
+export interface OffloadOptions {
+  /** The most that weights take of the device's memory, with the buffers that they are read into. */
+  readonly weightMemoryBytes: number;
+  /** For measuring: keeps no matrix, and reads them all in every step. */
+  readonly naive?: boolean;
+}
+
 export interface RunnerOptions {
   readonly device: Device;
   /** By default, what the affinity mask and the cgroup quota allow. */
@@ -16,6 +23,19 @@ export interface RunnerOptions {
   readonly maxStepTokens: number;
   readonly maxStepOutputs: number;
   readonly maxPositions: number;
+  readonly offload?: OffloadOptions;
+}
+
+/** How the budget was spent, and what the disk was measured to do. */
+export interface OffloadInfo {
+  readonly pinnedBytes: number;
+  readonly ringBytes: number;
+  readonly windowBytes: number;
+  /** What every step reads, however few rows it has. */
+  readonly streamedBytes: number;
+  /** What one more read adds, with many in flight, besides its bytes. */
+  readonly diskLatencySeconds: number;
+  readonly diskBytesPerSecond: number;
 }
 
 export interface RunnerInfo {
@@ -23,12 +43,14 @@ export interface RunnerInfo {
   readonly description: string;
   /** All in the back end that decides the bits: instruction set or architecture, KV type and kernel version. */
   readonly numerics: string;
-  /** As held, one a matrix. */
+  /** One a matrix, as it is when all of it is in memory. */
   readonly matrixBytes: readonly number[];
   /** One block's size in each pool, over all of the pool's layers. */
   readonly blockBytes: readonly number[];
   /** What is left for the KV cache, with weights and scratch in place. */
   readonly freeBytes: number;
+  /** Where the weights do not fit their budget. */
+  readonly offload?: OffloadInfo;
 }
 
 export interface Ceilings {

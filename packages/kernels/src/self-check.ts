@@ -1,5 +1,6 @@
 import { SlipstreamError } from "@slipstream/protocol";
 import { assemblePlan, PLAIN_ADMISSION } from "./assemble-plan.ts";
+import { isQuantized } from "./pack-rows.ts";
 import { SAMPLE } from "./plan.ts";
 import type { Program } from "./program.ts";
 import type { Runner, RunnerOptions } from "./runner.ts";
@@ -19,8 +20,9 @@ function miniatureOf({ operations, matrices }: Program): Program {
   const attend = operations.find((operation) => operation.kind === "attend");
   const experts = operations.find((operation) => operation.kind === "experts");
   const hidden = experts ? { ...experts, gated: true } : linears.find((linear) => linear.activation !== "none");
+  const type = matrices[0]?.parts[0]?.type ?? "bf16";
   return syntheticProgram({
-    type: matrices[0]?.parts[0]?.type ?? "bf16",
+    type: isQuantized(type) ? "bf16" : type,
     width: 128,
     feedForward: 128,
     heads: attend ? attend.heads / attend.kvHeads : 1,
@@ -64,7 +66,7 @@ async function probe(load: Load, program: Program, options: RunnerOptions): Prom
 /** Throws unless a GPU agrees with the CPU on a miniature of the model, at the quantisation and KV type asked for. */
 export async function checkAgainstCpu(gpu: Load, cpu: Load, model: Program, options: RunnerOptions): Promise<void> {
   const program = miniatureOf(model);
-  const tiny = { ...options, ...LIMITS, threads: 1 };
+  const tiny = { ...options, ...LIMITS, threads: 1, offload: undefined };
   const [actual, expected] = await Promise.all([
     probe(gpu, program, tiny),
     probe(cpu, program, { ...tiny, device: "cpu", instructionSet: undefined }),

@@ -1,6 +1,6 @@
 import type { Device, KvType, Quantization } from "@slipstream/kernels";
 import { type Command, Option } from "commander";
-import { decimal, integer, nonEmpty } from "./parsers.ts";
+import { byteSize, decimal, integer, nonEmpty } from "./parsers.ts";
 
 /** Which checkpoint to load, and how to compute with it. */
 export interface ModelFlags {
@@ -10,6 +10,8 @@ export interface ModelFlags {
   readonly threads?: number;
   readonly quantize: Quantization;
   readonly kvCacheDtype: KvType;
+  /** In bytes. */
+  readonly weightMemory?: number;
 }
 
 /** How much of a device a model takes, and how its steps are cut. */
@@ -55,7 +57,8 @@ export function addModelFlags(command: Command, quantization: Quantization = "no
     )
     .addOption(
       new Option("--kv-cache-dtype <type>", "how keys and values are stored").choices(["auto", "fp8"]).default("auto"),
-    );
+    )
+    .option("--weight-memory <size>", "memory for weights, such as 2GiB; the rest is read from disk", byteSize);
 }
 
 export function addCapacityFlags(command: Command): Command {

@@ -15,6 +15,15 @@ export function integer(min: number, max = Number.POSITIVE_INFINITY): Parser<num
 /** 0 asks the system for a free port. */
 export const port = integer(0, 65_535);
 
+/** Bytes, or a number with a unit: kB, MB, GB and TB count in thousands, and KiB to TiB in 1,024s. The B is optional. */
+export function byteSize(text: string): number {
+  const [, amount, prefix = "", binary] = /^(\d+\.?\d*|\.\d+) *(?:([kmgt])(i)?)?b?$/i.exec(text.trim()) ?? [];
+  const power = ["", "k", "m", "g", "t"].indexOf(prefix.toLowerCase());
+  const bytes = Math.floor(Number(amount) * (binary ? 1024 : 1000) ** power);
+  if (Number.isSafeInteger(bytes) && bytes > 0) return bytes;
+  throw new InvalidArgumentError("Expected a size such as 512MiB or 2GiB.");
+}
+
 /** An empty value is nearly always a shell variable that was not set. */
 export function nonEmpty(text: string): string {
   if (text.trim() === "") throw new InvalidArgumentError("It must not be empty.");

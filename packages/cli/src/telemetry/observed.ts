@@ -2,7 +2,7 @@
 import { type Attributes, metrics } from "@opentelemetry/api";
 import type { DraftTier } from "@slipstream/cluster/draft";
 import type { DraftWorker, DraftWorkerLoad } from "@slipstream/draft-worker";
-import type { Engine, EngineLoad } from "@slipstream/engine";
+import type { Engine, EngineLoad, TrafficTotals } from "@slipstream/engine";
 
 interface Observed<Source> {
   readonly name: string;
@@ -31,6 +31,21 @@ const OF_ENGINE: Observed<EngineLoad>[] = [
   counter("slipstream.device.idle_seconds", "Time between steps, with work pending", (load) => load.idleMs / 1000),
 ];
 
+const OF_DISK: Observed<TrafficTotals>[] = [
+  counter("slipstream.disk.read_bytes", "Weights read from disk by steps", (disk) => disk.bytes),
+  counter("slipstream.disk.reads", "The reads that brought them", (disk) => disk.reads),
+  counter("slipstream.disk.wait_seconds", "Time in steps spent waiting for them", (disk) => disk.waitMs / 1000),
+  counter("slipstream.window.hits", "Experts or neurons that were in memory when chosen", (disk) => disk.windowHits),
+  counter("slipstream.window.misses", "Those that had to be read", (disk) => disk.windowMisses),
+  gauge("slipstream.disk.bytes_per_token", "Over all output so far", (disk) => disk.bytes / (disk.tokens || 1)),
+  gauge("slipstream.disk.reads_per_token", "Over all output so far", (disk) => disk.reads / (disk.tokens || 1)),
+  gauge(
+    "slipstream.window.hit_rate",
+    "Over all output so far",
+    (disk) => disk.windowHits / (disk.windowHits + disk.windowMisses || 1),
+  ),
+];
+
 const OF_DRAFT_WORKER: Observed<DraftWorkerLoad>[] = [
   gauge("slipstream.draft_worker.sequences", "Sequences that it drafts for", (load) => load.sequences),
   gauge("slipstream.draft_worker.slots", "The most sequences that it takes", (load) => load.maxSequences),
@@ -48,7 +63,9 @@ const OF_PROCESS: Observed<NodeJS.MemoryUsage>[] = [
 ];
 
 export function observeEngine(engine: Engine): void {
-  observe(OF_ENGINE, () => engine.load(), { "gen_ai.request.model": engine.models()[0]?.name });
+  const labels = { "gen_ai.request.model": engine.models()[0]?.name };
+  observe(OF_ENGINE, () => engine.load(), labels);
+  if (engine.info.offload) observe(OF_DISK, () => engine.traffic(), labels);
 }
 
 export function observeDraftWorker(draftWorker: DraftWorker, target: string): void {

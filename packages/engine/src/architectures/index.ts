@@ -1,4 +1,4 @@
-import type { Program } from "@slipstream/kernels";
+import type { Program, Tensor } from "@slipstream/kernels";
 import {
   type ModelFolder,
   modelError,
@@ -7,6 +7,9 @@ import {
   readTextFiles,
   readVocabulary,
 } from "@slipstream/model";
+import { type Manifest, readManifest } from "@slipstream/model/pack";
+import { NamedWeights } from "../pack/named-weights.ts";
+import { PackedWeights } from "../pack/packed-weights.ts";
 import { type Architecture, type Config, configError } from "./config.ts";
 import { gemma3, gemma3Text } from "./gemma3.ts";
 import { gpt2 } from "./gpt2.ts";
@@ -16,7 +19,8 @@ import { ProgramBuilder } from "./program-builder.ts";
 import { qwen3Moe } from "./qwen3-moe.ts";
 import { RandomWeights } from "./random-weights.ts";
 import { StoredWeights } from "./stored-weights.ts";
-import { identifyWeights } from "./weights-id.ts";
+import type { Weights } from "./weights.ts";
+import { identifyTensors, identifyWeights } from "./weights-id.ts";
 
 export interface BuiltModel {
   readonly program: Program;
@@ -26,6 +30,11 @@ export interface BuiltModel {
   readonly vocabularySize: number;
   /** Names the weights and the forward pass, wherever and in whichever shards they are stored. */
   readonly weightsId: string;
+  /** Names the weights alone. A pack has that of the checkpoint that it was made from. */
+  readonly tensorsId: string;
+  readonly tensorNames: ReadonlyMap<Tensor, string>;
+  /** Where the weights are a pack's. */
+  readonly pack: Manifest | undefined;
 }
 
 /** By `model_type`. */
@@ -38,11 +47,12 @@ export async function buildModel(
   folder: ModelFolder,
   { randomWeights = false }: { readonly randomWeights?: boolean | undefined } = {},
 ): Promise<BuiltModel> {
+  const pack = randomWeights ? undefined : await readManifest(folder);
   const config = await readConfig(folder);
   const architecture = findArchitecture(config);
-  const weights = randomWeights ? new RandomWeights(config) : new StoredWeights((await readCheckpoint(folder)).tensors);
+  const weights = new NamedWeights(randomWeights ? new RandomWeights(config) : await storedWeights(folder, pack));
   const vocabulary = readVocabulary(await readTextFiles(folder));
-  if (!vocabulary && !randomWeights) {
+  if (!vocabulary && !randomWeights && !pack?.randomWeights) {
     throw modelError(
       `${folder.path} has no tokenizer.json; transformers' AutoTokenizer writes one with save_pretrained()`,
     );
@@ -52,7 +62,13 @@ export async function buildModel(
   const { contextTokens } = architecture(config, builder, weights);
   weights.checkAllUsed();
   const { program, vocabularySize } = builder.finish();
-  return { program, contextTokens, vocabularySize, weightsId: identifyWeights(program, vocabulary?.addedTokens ?? []) };
+  const tensorsId = pack?.tensorsId ?? identifyTensors(program, vocabulary?.addedTokens ?? []);
+  const weightsId = identifyWeights(program, tensorsId);
+  return { program, contextTokens, vocabularySize, weightsId, tensorsId, tensorNames: weights.names, pack };
+}
+
+async function storedWeights(folder: ModelFolder, pack: Manifest | undefined): Promise<Weights> {
+  return pack ? new PackedWeights(folder, pack) : new StoredWeights((await readCheckpoint(folder)).tensors);
 }
 
 function findArchitecture(config: Config): Architecture {

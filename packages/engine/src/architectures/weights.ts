@@ -1,4 +1,4 @@
-import type { Tensor } from "@slipstream/kernels";
+import { rowBytes, type Tensor, type TensorSource } from "@slipstream/kernels";
 
 /** What a tensor is for. It decides how a stored one is laid out, and how a random one is scaled. */
 export type Role = "embedding" | "matrix" | "transposed matrix" | "norm" | "bias";
@@ -17,12 +17,32 @@ export interface Weights {
 
 export const OUTPUT_LAYER = "lm_head.weight";
 
-/** Consecutive rows of a tensor that is not transposed. Random rows are all alike, so any of them will do. */
+const wholes = new WeakMap<Tensor, Tensor>();
+
+/** Consecutive rows of a tensor that is not transposed. */
 export function rowRange(tensor: Tensor, firstRow: number, rows: number): Tensor {
-  const { type, columns, source } = tensor;
-  if (source.kind !== "file") return { ...tensor, rows };
-  const offsetBytes = source.offsetBytes + firstRow * columns * (type === "f32" ? 4 : 2);
-  return { ...tensor, rows, source: { ...source, offsetBytes } };
+  const range = { ...tensor, rows, source: sourceFrom(tensor, firstRow, rows) };
+  wholes.set(range, wholeOf(tensor));
+  return range;
+}
+
+/** The tensor that a `rowRange` was taken from. Any other is its own. */
+export function wholeOf(tensor: Tensor): Tensor {
+  return wholes.get(tensor) ?? tensor;
+}
+
+function sourceFrom({ type, columns, source }: Tensor, firstRow: number, rows: number): TensorSource {
+  const firstElement = firstRow * columns;
+  if (source.kind === "random") return { ...source, firstElement: (source.firstElement ?? 0) + firstElement };
+  if (source.kind === "values") {
+    return { ...source, values: source.values.subarray(firstElement, firstElement + rows * columns) };
+  }
+  const { packed } = source;
+  return {
+    ...source,
+    offsetBytes: source.offsetBytes + firstRow * (packed?.strideBytes ?? rowBytes(type, columns)),
+    packed: packed && { ...packed, checksumSeed: (packed.checksumSeed + firstRow) >>> 0 },
+  };
 }
 
 export interface Projection {

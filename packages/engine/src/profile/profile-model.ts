@@ -3,6 +3,7 @@ import { BLOCK_TOKENS } from "@slipstream/protocol";
 import { buildModel } from "../architectures/index.ts";
 import { sizeCache } from "../cache/sizing.ts";
 import { DEFAULT_LIMITS, type Limits, type ModelOptions, resolveLimits } from "../options.ts";
+import { quantizationOf } from "../pack/quantization.ts";
 import { sum } from "../statistics.ts";
 import { type Achieved, achieved, type BatchFit, fitBatches, type PaddingWaste, paddingWaste } from "./analysis.ts";
 import { demandsOf, roleOf, total } from "./demand.ts";
@@ -45,16 +46,18 @@ export interface Profile extends Workload, Required<Pick<ModelOptions, "quantiza
 
 /** Measures a device's ceilings, and how close a model's steps come to them. */
 export async function profileModel(options: ProfileOptions): Promise<Profile> {
-  const { folder, device, threads, quantization = "none", kvType = "auto", randomWeights = false } = options;
+  const { folder, device, threads, offload, kvType = "auto", randomWeights = false } = options;
   const { onStage = () => {} } = options;
-  const { program, contextTokens, vocabularySize } = await buildModel(folder, options);
+  const built = await buildModel(folder, options);
+  const { program, contextTokens, vocabularySize } = built;
+  const quantization = quantizationOf(built, options.quantization ?? "none");
   const workload = resolveWorkload(device, options, contextTokens);
   const limits = resolveLimits(device, { maxSlots: Math.max(DEFAULT_LIMITS[device].maxSlots, ...workload.batchSizes) });
   const maxPositions = Math.max(workload.contextTokens + MOST_VERIFIED_ROWS, workload.prefillTokens, BLOCK_TOKENS);
   const probes = probesOf(workload, limits);
 
   onStage("loading the weights");
-  const runner = await loadRunner(program, { device, threads, quantization, kvType, maxPositions, ...limits });
+  const runner = await loadRunner(program, { device, threads, quantization, kvType, offload, maxPositions, ...limits });
   try {
     onStage("measuring the ceilings");
     const ceilings = await runner.measureCeilings();

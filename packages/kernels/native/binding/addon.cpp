@@ -2,6 +2,7 @@
 #include <napi.h>
 
 #include "binding/from_js.h"
+#include "binding/packing.h"
 #include "binding/to_js.h"
 #include "runner/plan_validator.h"
 #include "runner/program_validation.h"
@@ -128,6 +129,8 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   exports["NativeRunner"] = NativeRunner::define(env);
   exports["availableTargets"] =
       Napi::Function::New(env, [](const Napi::CallbackInfo& call) { return listToJs(call.Env(), availableTargets()); });
+  exports["encodeRows"] = Napi::Function::New(env, encodeRowsFromJs);
+  exports["matrixQuantizations"] = Napi::Function::New(env, matrixQuantizationsFromJs);
   return exports;
 }
 

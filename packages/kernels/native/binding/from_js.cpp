@@ -15,17 +15,13 @@ decltype(Tensor::source) readSource(Field source) {
   const Kind kind = source["kind"].oneOf<Kind>({"file", "random", "values"});
   if (kind == Kind::file) {
     return FileSource{source["path"].string(), source["offsetBytes"].integerIn(0, kMaxSafeInteger),
-                      source["transposed"].boolean()};
+                      source["transposed"].boolean(), source["packed"].optional(readPackedRows)};
   }
   if (kind == Kind::random) {
-    return RandomSource{source["seed"].uint32(), source["mean"].real(), source["deviation"].real()};
+    return RandomSource{source["seed"].uint32(), source["mean"].real(), source["deviation"].real(),
+                        source["firstElement"].optional(&Field::uint32).value_or(0)};
   }
   return source["values"].floats();
-}
-
-Tensor readTensor(Field tensor) {
-  return {tensor["type"].oneOf<StoredType>({"bf16", "f16", "f32"}), tensor["rows"].natural(),
-          tensor["columns"].natural(), readSource(tensor["source"])};
 }
 
 Norm readNorm(Field norm) {
@@ -137,7 +133,27 @@ std::vector<Span> readSpans(Field field) {
   return spans;
 }
 
+OffloadOptions readOffload(Field offload) {
+  return {size_t(offload["weightMemoryBytes"].integerIn(0, kMaxSafeInteger)),
+          offload["naive"].optional(&Field::boolean).value_or(false)};
+}
+
 }  // namespace
+
+StoredType readStoredType(Field type) { return type.oneOf<StoredType>({"bf16", "f16", "f32", "int8", "int4"}); }
+
+Quantization readQuantization(Field quantization) {
+  return quantization.oneOf<Quantization>({"none", "int8", "int4", "fp8"});
+}
+
+PackedRows readPackedRows(Field packed) {
+  return {size_t(packed["strideBytes"].natural()), packed["checksumSeed"].uint32()};
+}
+
+Tensor readTensor(Field tensor) {
+  return {readStoredType(tensor["type"]), tensor["rows"].natural(), tensor["columns"].natural(),
+          readSource(tensor["source"])};
+}
 
 Program readProgram(Field program) {
   return {
@@ -153,12 +169,13 @@ Options readOptions(Field options) {
   return {
       .threads = options["threads"].natural(),
       .instructionSet = options["instructionSet"].optional(&Field::string).value_or(""),
-      .quantization = options["quantization"].oneOf<Quantization>({"none", "int8", "int4", "fp8"}),
+      .quantization = readQuantization(options["quantization"]),
       .kvType = options["kvType"].oneOf<KvType>({"auto", "fp8"}),
       .maxSlots = options["maxSlots"].natural(),
       .maxStepTokens = options["maxStepTokens"].natural(),
       .maxStepOutputs = options["maxStepOutputs"].natural(),
       .maxPositions = options["maxPositions"].natural(),
+      .offload = options["offload"].optional(readOffload),
   };
 }
 

@@ -6,6 +6,10 @@
 
 namespace slipstream {
 
+StoredType readStoredType(Field type);
+Quantization readQuantization(Field quantization);
+PackedRows readPackedRows(Field packed);
+Tensor readTensor(Field tensor);
 Program readProgram(Field program);
 Options readOptions(Field options);
 Plan readPlan(Field plan);

@@ -9,6 +9,27 @@ Napi::Value toJs(Napi::Env env, std::monostate) { return env.Undefined(); }
 
 Napi::Value toJs(Napi::Env env, const Fault& fault) { return Napi::Error::New(env, fault.message).Value(); }
 
+Napi::Value toJs(Napi::Env env, const OffloadInfo& info) {
+  Napi::Object object = Napi::Object::New(env);
+  object["pinnedBytes"] = info.pinnedBytes;
+  object["ringBytes"] = info.ringBytes;
+  object["windowBytes"] = info.windowBytes;
+  object["streamedBytes"] = info.streamedBytes;
+  object["diskLatencySeconds"] = info.diskLatencySeconds;
+  object["diskBytesPerSecond"] = info.diskBytesPerSecond;
+  return object;
+}
+
+Napi::Value toJs(Napi::Env env, const offload::Traffic& traffic) {
+  Napi::Object object = Napi::Object::New(env);
+  object["bytes"] = traffic.bytes;
+  object["reads"] = traffic.reads;
+  object["waitMs"] = traffic.waitMs;
+  object["windowHits"] = traffic.windowHits;
+  object["windowMisses"] = traffic.windowMisses;
+  return object;
+}
+
 Napi::Value toJs(Napi::Env env, const Info& info) {
   Napi::Object object = Napi::Object::New(env);
   object["description"] = info.description;
@@ -16,6 +37,7 @@ Napi::Value toJs(Napi::Env env, const Info& info) {
   object["matrixBytes"] = listToJs(env, info.matrixBytes);
   object["blockBytes"] = listToJs(env, info.blockBytes);
   object["freeBytes"] = info.freeBytes;
+  if (info.offload) object["offload"] = toJs(env, *info.offload);
   return object;
 }
 
@@ -48,6 +70,7 @@ Napi::Value toJs(Napi::Env env, const StepResult& result) {
   object["busyMs"] = result.busyMs;
   object["idleMs"] = result.idleMs;
   if (!result.operationMs.empty()) object["operationMs"] = view(result.operationMs);
+  if (result.traffic) object["traffic"] = toJs(env, *result.traffic);
   return object;
 }
 

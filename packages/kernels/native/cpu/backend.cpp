@@ -37,7 +37,7 @@ class CpuBackend final : public Backend {
         target_(chooseTarget(options.instructionSet)),
         pool_(options.threads),
         kernels_(target_.create(pool_)),
-        weights_(program, options.quantization, *kernels_, pool_),
+        weights_(program, options, *kernels_, pool_),
         cache_(program, options.kvType, *kernels_),
         sampler_(program.sample(), weights_, options.maxSlots, *kernels_, pool_) {
     for (const int width : program.bufferWidths) {
@@ -58,7 +58,8 @@ class CpuBackend final : public Backend {
               .matrixBytes = {},
               .blockBytes = cache_.blockBytes(),
               .freeBytes = freeMemoryBytes() - int64_t(sampler_.scratchBytes())};
-    for (const PackedMatrix& matrix : weights_.matrices()) info.matrixBytes.push_back(matrix.bytes());
+    for (const PackedMatrix& matrix : weights_.layouts()) info.matrixBytes.push_back(matrix.bytes());
+    if (weights_.offload()) info.offload = weights_.offload()->info();
     // A rounded copy of a linear's input is at most as large as its buffer.
     for (const Pages& pages : bufferPages_) info.freeBytes -= 2 * pages.size();
     info.freeBytes -= ExpertMixer::scratchBytes(program_, options_.maxStepTokens);
@@ -82,6 +83,7 @@ class CpuBackend final : public Backend {
       if (operationMs.empty()) continue;
       operationMs[index] = std::chrono::duration<float, std::milli>(Clock::now() - start).count();
     }
+    if (weights_.offload()) step.result.traffic = weights_.offload()->takeTraffic();
   }
 
   Ceilings measureCeilings() override { return kernels_->measureCeilings(matrixAfter(0).format); }
@@ -142,31 +144,33 @@ class CpuBackend final : public Backend {
 
   void run(const Embed& embed, int, Step&) {
     const Buffer& output = buffers_[embed.output];
-    pool_.forEach(int(ids_.size()), [&](int row, int) {
-      std::fill_n(output.row(row), output.stride, 0.f);
-      kernels_->addRow(weights_.matrices()[embed.tokens], ids_[row], output.row(row));
-      for (float& value : std::span(output.row(row), output.stride)) value *= embed.scale;
-      if (embed.positions) {
-        kernels_->addRow(weights_.matrices()[*embed.positions], tokens_[row].position, output.row(row));
-      }
-    });
+    const std::span values(output.data, ids_.size() * output.stride);
+    std::ranges::fill(values, 0.f);
+    weights_.addRows(embed.tokens, ids_, output);
+    if (embed.scale != 1) {
+      for (float& value : values) value *= embed.scale;
+    }
+    if (!embed.positions) return;
+    std::vector<int> positions;
+    for (const Token& token : tokens_) positions.push_back(token.position);
+    weights_.addRows(*embed.positions, positions, output);
   }
 
   void run(const Linear& linear, int index, Step&) {
     const std::vector<int>& rows = rowsAt(index);
     const int width = program_.bufferWidths[linear.output];
     const Buffer output = linear.outputNorm ? rowsIn(unnormed_, allRows_.size(), width) : buffers_[linear.output];
-    kernels_->linear({.matrix = weights_.matrices()[linear.matrix],
-                      .norm = weights_.bind(linear.norm),
-                      .bias = weights_.vector(linear.bias),
-                      .activation = linear.activation,
-                      .gated = linear.gated,
-                      .accumulate = linear.accumulate && !linear.outputNorm,
-                      .input = buffers_[linear.input],
-                      .inputRows = rows,
-                      .output = output,
-                      .outputRows = rows,
-                      .nextMatrix = matrixAfter(index)});
+    weights_.linear(linear.matrix, {.matrix = weights_.matrices()[linear.matrix],
+                                    .norm = weights_.bind(linear.norm),
+                                    .bias = weights_.vector(linear.bias),
+                                    .activation = linear.activation,
+                                    .gated = linear.gated,
+                                    .accumulate = linear.accumulate && !linear.outputNorm,
+                                    .input = buffers_[linear.input],
+                                    .inputRows = rows,
+                                    .output = output,
+                                    .outputRows = rows,
+                                    .nextMatrix = matrixAfter(index)});
     if (!linear.outputNorm) return;
     const BoundNorm norm = *weights_.bind(linear.outputNorm);
     pool_.forEach(int(rows.size()), [&](int i, int thread) {
@@ -175,19 +179,14 @@ class CpuBackend final : public Backend {
   }
 
   void run(const Experts& experts, int index, Step&) {
-    const std::vector<PackedMatrix>& matrices = weights_.matrices();
     const ExpertsCall call{.operation = experts,
                            .norm = *weights_.bind(experts.norm),
-                           .router = matrices[experts.router],
+                           .router = weights_.matrices()[experts.router],
                            .input = buffers_[experts.input],
                            .output = buffers_[experts.output],
                            .rows = rowsAt(index),
                            .nextMatrix = matrixAfter(index)};
-    std::vector<HeldExpert> held;
-    for (const int id : mixer_.route(call)) {
-      held.push_back({id, matrices[experts.experts[id].up], matrices[experts.experts[id].down]});
-    }
-    mixer_.multiply(call, held);
+    weights_.multiplyExperts(mixer_, call, mixer_.route(call));
     mixer_.combine(call);
   }
 

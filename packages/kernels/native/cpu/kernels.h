@@ -9,6 +9,7 @@
 
 #include "cpu/thread_pool.h"
 #include "runner/backend.h"
+#include "runner/stored_rows.h"
 
 namespace slipstream::cpu {
 
@@ -30,9 +31,14 @@ struct PackedMatrix {
   int panels;
   size_t panelBytes;
   std::byte* data = nullptr;
+  int firstPanel = 0;  // `data` has `panels` from this one on: all of them, unless some are on disk
 
   int halfOutputs() const { return divideUp(outputs, 2); }
   size_t bytes() const { return panels * panelBytes; }
+  size_t alignedBytes() const { return roundUp(bytes(), kCacheLineBytes); }
+  PackedMatrix holding(int first, int count, std::byte* at) const {
+    return {format, outputs, inputs, count, panelBytes, at, first};
+  }
 };
 
 struct Buffer {
@@ -68,6 +74,13 @@ struct LinearCall {
   Buffer output;
   std::span<const int> outputRows;
   const PackedMatrix& nextMatrix;  // worth prefetching
+  bool reusesInputs = false;       // those that the last call normed and rounded
+
+  // The same operation, on further panels of its matrix. It must follow this one directly.
+  LinearCall continuedOn(const PackedMatrix& panels) const {
+    return {panels, norm,      bias,   activation, gated,      accumulate,
+            input,  inputRows, output, outputRows, nextMatrix, panels.firstPanel > 0};
+  }
 };
 
 // The pages of this many consecutive blocks lie together for each layer and head, so that attention reads long runs.
@@ -117,9 +130,11 @@ class Kernels {
   virtual ~Kernels() = default;
 
   virtual PackedMatrix layOut(Format format, int outputs, int inputs) const = 0;
-  // `stored` holds rows [firstOutput, firstOutput + count), row-major. Threads may pack different rows at once.
-  virtual void pack(const PackedMatrix& matrix, int firstOutput, int count, StoredType type, const void* stored,
-                    int thread) = 0;
+  // The outputs that a panel holds from each half of its matrix.
+  virtual int lanes() const = 0;
+  int panelOf(const PackedMatrix& matrix, int output) const { return output % matrix.halfOutputs() / lanes(); }
+  // Lays out the outputs from `firstOutput` on. Threads may pack different rows at once.
+  virtual void pack(const PackedMatrix& matrix, int firstOutput, const StoredRows& rows, int thread) = 0;
   // Adds one row of the matrix to `sum`.
   virtual void addRow(const PackedMatrix& matrix, int output, float* sum) const = 0;
   virtual void linear(const LinearCall& call) = 0;

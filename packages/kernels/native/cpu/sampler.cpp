@@ -29,13 +29,13 @@ void Sampler::run(Step& step, std::span<const int32_t> tokens, Buffer input, std
   const int total = int(outputs_.size());
   for (int first = 0, count; first < total; first += count) {
     count = divideUp(total - first, divideUp(total - first, kBatchOutputs));
-    kernels_.linear({.matrix = weights_.matrices()[operation_.matrix],
-                     .norm = weights_.bind(operation_.norm),
-                     .input = input,
-                     .inputRows = outputRows.subspan(first, count),
-                     .output = logits,
-                     .outputRows = std::span(batchRows_).first(count),
-                     .nextMatrix = nextMatrix});
+    weights_.linear(operation_.matrix, {.matrix = weights_.matrices()[operation_.matrix],
+                                        .norm = weights_.bind(operation_.norm),
+                                        .input = input,
+                                        .inputRows = outputRows.subspan(first, count),
+                                        .output = logits,
+                                        .outputRows = std::span(batchRows_).first(count),
+                                        .nextMatrix = nextMatrix});
     pool_.forEach(count, [&](int row, int thread) { choose(first + row, logits.row(row), step.result, thread); });
   }
   commit(step.result);

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "cpu/free_memory.h"
+#include "offload/budget.h"
 #include "runner/quantize.h"
 #include "runner/tensor_reader.h"
 
@@ -17,6 +18,16 @@ Format formatOf(StoredType type, Quantization quantization) {
   return type == StoredType::f32 ? Format::float32 : Format::int16;
 }
 
+std::vector<PackedMatrix> layOut(const Program& program, Quantization quantization, const Kernels& kernels) {
+  std::vector<PackedMatrix> layouts;
+  for (int id = 0; id < int(program.matrices.size()); ++id) {
+    const Matrix& matrix = program.matrices[id];
+    const Format format = formatOf(matrix.type(), matrixQuantization(program, id, quantization));
+    layouts.push_back(kernels.layOut(format, matrix.rows(), matrix.columns()));
+  }
+  return layouts;
+}
+
 // Some rows of a tensor, few enough to stay in cache between being read and being packed.
 struct Piece {
   int matrix;
@@ -26,15 +37,15 @@ struct Piece {
   int firstOutput;
 };
 
-std::vector<Piece> cutIntoPieces(const Program& program) {
+std::vector<Piece> cutIntoPieces(const Program& program, const std::vector<int>& ids) {
   constexpr size_t kPieceBytes = 256 << 10;
   constexpr int kTransposedRows = 512;  // a transposed piece takes one read for each column, however narrow it is
   std::vector<Piece> pieces;
-  for (int matrix = 0; matrix < int(program.matrices.size()); ++matrix) {
+  for (const int matrix : ids) {
     int partOutput = 0;
     for (const Tensor& tensor : program.matrices[matrix].parts) {
       const auto* file = std::get_if<FileSource>(&tensor.source);
-      const int fitting = int(divideUp(kPieceBytes, tensor.columns * storedBytes(tensor.type)));
+      const int fitting = int(divideUp(kPieceBytes, rowBytes(tensor.type, tensor.columns)));
       const int rows = file && file->transposed ? kTransposedRows : roundUp(fitting, kRowPadding);
       for (int row = 0; row < tensor.rows; row += rows) {
         pieces.push_back({matrix, &tensor, row, std::min(rows, tensor.rows - row), partOutput + row});
@@ -47,40 +58,77 @@ std::vector<Piece> cutIntoPieces(const Program& program) {
 
 }  // namespace
 
-Weights::Weights(const Program& program, Quantization quantization, Kernels& kernels, ThreadPool& pool) {
-  allocate(program, quantization, kernels);
-  const std::vector<Piece> pieces = cutIntoPieces(program);
-  std::vector<Scratch> scratch(pool.threads());
-  pool.forEach(int(pieces.size()), [&](int task, int thread) {
-    const auto& [matrix, tensor, firstRow, rows, firstOutput] = pieces[task];
-    std::byte* stored = scratch[thread].reserve<std::byte>(size_t(rows) * tensor->columns * storedBytes(tensor->type));
-    readRows(*tensor, firstRow, rows, stored);
-    kernels.pack(matrices_[matrix], firstOutput, rows, tensor->type, stored, thread);
-  });
+Weights::Weights(const Program& program, const Options& options, Kernels& kernels, ThreadPool& pool)
+    : layouts_(layOut(program, options.quantization, kernels)), machinery_{program, layouts_, kernels, pool} {
+  std::optional<Placement> placement;
+  if (offload::mustOffload(totalWeightBytes(machinery_), options.offload))
+    placement = place(machinery_, *options.offload);
+  allocate(placement);
+  std::vector<int> whole;
+  for (int id = 0; id < int(layouts_.size()); ++id) {
+    if (!placement || !offload::canStream(program.matrices[id])) whole.push_back(id);
+  }
+  load(whole);
+  if (placement) offload_ = std::make_unique<Offload>(machinery_, *placement, matrices_, options.offload->naive);
   for (const Vector& vector : program.vectors) {
     std::vector<float>& values = vectors_.emplace_back(readVector(vector));
     values.resize(values.size() + kRowPadding);
   }
 }
 
-void Weights::allocate(const Program& program, Quantization quantization, const Kernels& kernels) {
+void Weights::allocate(const std::optional<Placement>& placement) {
   size_t bytes = 0;
-  for (int id = 0; id < int(program.matrices.size()); ++id) {
-    const Matrix& matrix = program.matrices[id];
-    const Format format = formatOf(matrix.type(), matrixQuantization(program, id, quantization));
-    matrices_.push_back(kernels.layOut(format, matrix.rows(), matrix.columns()));
-    bytes += roundUp(matrices_.back().bytes(), kCacheLineBytes);
+  for (size_t id = 0; id < layouts_.size(); ++id) {
+    matrices_.push_back(placement ? layouts_[id].holding(0, placement->pinnedPanels[id], nullptr) : layouts_[id]);
+    bytes += matrices_.back().alignedBytes();
   }
-  if (const size_t available = freeMemoryBytes(); bytes > available) {
-    throw std::runtime_error("the weights need " + std::to_string(bytes >> 20) + " MiB of memory and only " +
-                             std::to_string(available >> 20) + " MiB is free: quantise them, or use a smaller model");
+  const size_t needed = bytes + (placement ? placement->windowBytes : 0);
+  if (const size_t available = freeMemoryBytes(); needed > available) {
+    throw std::runtime_error(
+        "the weights need " + std::to_string(needed >> 20) + " MiB of memory and only " +
+        std::to_string(available >> 20) + " MiB is free: " +
+        (placement ? "lower --weight-memory" : "use --quantize, --weight-memory or a smaller model"));
   }
   pages_ = Pages(bytes);
   std::byte* next = pages_.data();
   for (PackedMatrix& matrix : matrices_) {
     matrix.data = next;
-    next += roundUp(matrix.bytes(), kCacheLineBytes);
+    next += matrix.alignedBytes();
   }
+}
+
+void Weights::load(const std::vector<int>& ids) {
+  const std::vector<Piece> pieces = cutIntoPieces(machinery_.program, ids);
+  std::vector<Scratch> scratch(machinery_.pool.threads());
+  machinery_.pool.forEach(int(pieces.size()), [&](int task, int thread) {
+    const auto& [matrix, tensor, firstRow, rows, firstOutput] = pieces[task];
+    const size_t strideBytes = rowBytes(tensor->type, tensor->columns);
+    std::byte* stored = scratch[thread].reserve<std::byte>(rows * strideBytes);
+    readRows(*tensor, firstRow, rows, stored);
+    machinery_.kernels.pack(matrices_[matrix], firstOutput, {tensor->type, tensor->columns, rows, stored, strideBytes},
+                            thread);
+  });
+}
+
+void Weights::linear(int matrix, const LinearCall& call) const {
+  offload_ ? offload_->linear(matrix, call) : machinery_.kernels.linear(call);
+}
+
+void Weights::addRows(int matrix, std::span<const int> rows, Buffer sums) const {
+  const Kernels& kernels = machinery_.kernels;
+  const PackedMatrix& held = matrices_[matrix];
+  machinery_.pool.forEach(int(rows.size()), [&](int i, int) {
+    if (kernels.panelOf(held, rows[i]) < held.panels) kernels.addRow(held, rows[i], sums.row(i));
+  });
+  if (offload_) offload_->addMissingRows(matrix, rows, sums);
+}
+
+void Weights::multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen) const {
+  if (offload_ && offload_->multiplyExperts(mixer, call, chosen)) return;
+  const std::vector<Expert>& experts = call.operation.experts;
+  std::vector<HeldExpert> held;
+  for (const int id : chosen) held.push_back({id, matrices_[experts[id].up], matrices_[experts[id].down]});
+  mixer.multiply(call, held);
 }
 
 std::optional<BoundNorm> Weights::bind(const std::optional<Norm>& norm) const {

@@ -1,27 +1,44 @@
-// A program's weights, read and packed by all threads.
+// A program's weights, read and packed by all threads, and the operations on those that may be on disk.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "cpu/kernels.h"
+#include "cpu/offload/offload.h"
 #include "cpu/pages.h"
 
 namespace slipstream::cpu {
 
 class Weights {
  public:
-  Weights(const Program& program, Quantization quantization, Kernels& kernels, ThreadPool& pool);
+  Weights(const Program& program, const Options& options, Kernels& kernels, ThreadPool& pool);
 
+  // Each whole, with no data.
+  const std::vector<PackedMatrix>& layouts() const { return layouts_; }
+  // The panels of each that are in memory.
   const std::vector<PackedMatrix>& matrices() const { return matrices_; }
   const float* vector(std::optional<int> id) const { return id ? vectors_[*id].data() : nullptr; }
   std::optional<BoundNorm> bind(const std::optional<Norm>& norm) const;
 
- private:
-  void allocate(const Program& program, Quantization quantization, const Kernels& kernels);
+  // Null while everything is in memory.
+  Offload* offload() const { return offload_.get(); }
+  // The call's own matrix is matrices()[matrix].
+  void linear(int matrix, const LinearCall& call) const;
+  // Adds row `rows[i]` of a matrix to row i of `sums`.
+  void addRows(int matrix, std::span<const int> rows, Buffer sums) const;
+  void multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen) const;
 
+ private:
+  void allocate(const std::optional<Placement>& placement);
+  void load(const std::vector<int>& ids);
+
+  const std::vector<PackedMatrix> layouts_;
+  const Machinery machinery_;
   Pages pages_;
   std::vector<PackedMatrix> matrices_;
   std::vector<std::vector<float>> vectors_;
+  std::unique_ptr<Offload> offload_;
 };
 
 }  // namespace slipstream::cpu

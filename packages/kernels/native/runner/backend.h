@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +17,11 @@ namespace slipstream {
 enum class Quantization { none, int8, int4, fp8 };
 enum class KvType { automatic, fp8 };
 
+struct OffloadOptions {
+  size_t weightMemoryBytes;
+  bool naive;
+};
+
 struct Options {
   int threads;
   std::string instructionSet;  // empty: the best
@@ -25,6 +31,16 @@ struct Options {
   int maxStepTokens;
   int maxStepOutputs;
   int maxPositions;
+  std::optional<OffloadOptions> offload;
+};
+
+struct OffloadInfo {
+  size_t pinnedBytes;
+  size_t ringBytes;
+  size_t windowBytes;
+  size_t streamedBytes;
+  double diskLatencySeconds;
+  double diskBytesPerSecond;
 };
 
 struct Info {
@@ -33,6 +49,7 @@ struct Info {
   std::vector<int64_t> matrixBytes;
   std::vector<int64_t> blockBytes;
   int64_t freeBytes;
+  std::optional<OffloadInfo> offload = {};
 };
 
 struct Ceilings {

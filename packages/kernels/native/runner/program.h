@@ -9,18 +9,25 @@
 
 namespace slipstream {
 
-enum class StoredType { bf16, f16, f32 };
+enum class StoredType { bf16, f16, f32, int8, int4 };
+
+struct PackedRows {
+  size_t strideBytes;
+  uint32_t checksumSeed;
+};
 
 struct FileSource {
   std::string path;
   int64_t offsetBytes;
   bool transposed;
+  std::optional<PackedRows> packed;
 };
 
 struct RandomSource {
   uint32_t seed;
   float mean;
   float deviation;
+  uint32_t firstElement;
 };
 
 struct Tensor {

@@ -67,20 +67,24 @@ class WeightChecker {
     for (const Tensor& part : vector.parts) {
       checkTensor(part);
       requireEqual("rows", part.rows, 1);
+      require(!isQuantized(part.type), "it is quantised");
       length += part.columns;
     }
     requireRange("its length", length, 1, kMaxDimension);
     requireRange("offset", vector.offset, -FLT_MAX, FLT_MAX);
   }
 
- private:
   void checkTensor(const Tensor& tensor) {
     requireRange("rows", tensor.rows, 1, kMaxDimension);
     requireRange("columns", tensor.columns, 1, kMaxDimension);
     const int64_t elements = int64_t(tensor.rows) * tensor.columns;
-    if (const auto* file = std::get_if<FileSource>(&tensor.source)) {
+    const auto* file = std::get_if<FileSource>(&tensor.source);
+    require(!isQuantized(tensor.type) || (file && file->packed), "only a pack holds quantised rows");
+    if (file) {
+      const FileRows rows(tensor);
       require(file->offsetBytes >= 0, "offsetBytes is negative");
-      const int64_t end = file->offsetBytes + elements * int64_t(storedBytes(tensor.type));
+      requireRange("strideBytes", rows.strideBytes, rows.spanBytes(1), INT_MAX);
+      const int64_t end = file->offsetBytes + int64_t(rows.spanBytes(rows.count));
       const int64_t size = fileBytes(file->path);
       require(end <= size, file->path, " is truncated: it has ", size, " bytes, but a tensor ends at byte ", end);
     } else if (const auto* random = std::get_if<RandomSource>(&tensor.source)) {
@@ -91,6 +95,7 @@ class WeightChecker {
     }
   }
 
+ private:
   int64_t fileBytes(const std::string& path) {
     const auto [entry, added] = fileBytes_.try_emplace(path);
     if (added) {
@@ -198,7 +203,7 @@ class OperationChecker {
 
   // The experts of an operation share one kernel, so none may be a matrix that escapes a quantisation.
   bool isHeldAsAsked(int matrix) const {
-    return matrixQuantization(program_, matrix, options_.quantization) == options_.quantization;
+    return quantizationByUse(program_, matrix, options_.quantization) == options_.quantization;
   }
 
   void read(int buffer, int width) const {
@@ -233,6 +238,8 @@ class OperationChecker {
 };
 
 }  // namespace
+
+void validateTensor(const Tensor& tensor) { WeightChecker().checkTensor(tensor); }
 
 void validateProgram(const Program& program, const Options& options) {
   checkOptions(options);

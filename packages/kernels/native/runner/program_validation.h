@@ -8,4 +8,7 @@ namespace slipstream {
 // length, and can index every matrix, buffer and table of logits with 32 bits.
 void validateProgram(const Program& program, const Options& options);
 
+// The same, for one tensor.
+void validateTensor(const Tensor& tensor);
+
 }  // namespace slipstream

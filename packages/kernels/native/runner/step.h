@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "offload/traffic.h"
 #include "runner/sampling.h"
 
 namespace slipstream {
@@ -60,6 +62,7 @@ struct StepResult {
   std::vector<float> operationMs;  // empty unless operations are timed
   double busyMs = 0;               // this and idleMs are the runner's to fill in
   double idleMs = 0;
+  std::optional<offload::Traffic> traffic;
 };
 
 struct Step {

@@ -11,13 +11,6 @@
 #include "runner/floats.h"
 #include "runner/random_weights.h"
 
-// On x86, fmaf is a library call unless the function is compiled for a processor that has the instruction.
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define SLIPSTREAM_WITH_FMA __attribute__((target_clones("avx512f", "fma", "default")))
-#else
-#define SLIPSTREAM_WITH_FMA
-#endif
-
 namespace slipstream {
 namespace {
 
@@ -45,25 +38,61 @@ class File {
   const int descriptor_;
 };
 
-// Takes a cache line's worth of columns at a time, so that each line of the destination is written once.
-template <typename Element>
-void readTransposed(const Tensor& tensor, const FileSource& source, int firstRow, int rowCount, Element* destination) {
-  constexpr int kBandColumns = 64 / sizeof(Element);
-  const File file(source.path);
-  std::vector<Element> band(size_t(kBandColumns) * rowCount);  // [column, row]
-  for (int firstColumn = 0; firstColumn < tensor.columns; firstColumn += kBandColumns) {
-    const int columns = std::min(kBandColumns, tensor.columns - firstColumn);
-    const int columnsPerRead = rowCount == tensor.rows ? columns : 1;
-    for (int column = 0; column < columns; column += columnsPerRead) {
-      const int64_t element = int64_t(firstColumn + column) * tensor.rows + firstRow;
-      file.read(source.offsetBytes + element * sizeof(Element), sizeof(Element) * rowCount * columnsPerRead,
-                band.data() + size_t(column) * rowCount);
-    }
-    for (int row = 0; row < rowCount; ++row) {
-      Element* line = destination + size_t(row) * tensor.columns + firstColumn;
-      for (int column = 0; column < columns; ++column) line[column] = band[size_t(column) * rowCount + row];
-    }
+// Reads `length` elements, from `start` on, of each of some of a file's rows. Only whole rows can be verified.
+StoredRows readFileRows(const File& file, const FileRows& rows, int first, int count, int start, int length,
+                        std::vector<std::byte>& buffer) {
+  if (rows.source.packed || length == rows.columns) {
+    buffer.resize(rows.spanBytes(count));
+    file.read(rows.offsetBytes(first), buffer.size(), buffer.data());
+    rows.at(buffer.data(), first, count).verify();
+    return {rows.type, length, count, buffer.data() + rowBytes(rows.type, start), rows.strideBytes};
   }
+  const size_t bytes = rowBytes(rows.type, length);
+  buffer.resize(count * bytes);
+  for (int row = 0; row < count; ++row) {
+    file.read(rows.offsetBytes(first + row) + rowBytes(rows.type, start), bytes, &buffer[row * bytes]);
+  }
+  return {rows.type, length, count, buffer.data(), bytes};
+}
+
+void readStraight(const Tensor& tensor, int firstRow, int rowCount, std::byte* destination) {
+  const FileRows rows(tensor);
+  const File file(rows.source.path);
+  if (!rows.source.packed) return file.read(rows.offsetBytes(firstRow), rows.spanBytes(rowCount), destination);
+  std::vector<std::byte> buffer;
+  const StoredRows read = readFileRows(file, rows, firstRow, rowCount, 0, rows.columns, buffer);
+  const size_t bytes = rowBytes(rows.type, rows.columns);
+  for (int row = 0; row < rowCount; ++row) memcpy(destination + row * bytes, read.row(row), bytes);
+}
+
+// Writes the transpose of the `rowCount` rows that readBand(first, count) gives. A band is a cache line's worth, so
+// that each line of the destination is written once.
+template <typename ReadBand>
+void transposeBands(StoredType type, int rowCount, void* destination, const ReadBand& readBand) {
+  if (isQuantized(type)) throw std::runtime_error("a quantised tensor cannot be transposed");
+  const auto transpose = [&]<typename Element>(Element* elements) {
+    constexpr int kBandRows = 64 / sizeof(Element);
+    for (int first = 0; first < rowCount; first += kBandRows) {
+      const StoredRows band = readBand(first, std::min(kBandRows, rowCount - first));
+      for (int column = 0; column < band.columns; ++column) {
+        Element* line = elements + size_t(column) * rowCount + first;
+        for (int row = 0; row < band.count; ++row) {
+          memcpy(line + row, band.row(row) + column * sizeof(Element), sizeof(Element));
+        }
+      }
+    }
+  };
+  type == StoredType::f32 ? transpose(static_cast<float*>(destination))
+                          : transpose(static_cast<uint16_t*>(destination));
+}
+
+void readTransposed(const Tensor& tensor, int firstRow, int rowCount, void* destination) {
+  const FileRows columns(tensor);
+  const File file(columns.source.path);
+  std::vector<std::byte> buffer;
+  transposeBands(tensor.type, columns.count, destination, [&](int first, int count) {
+    return readFileRows(file, columns, first, count, firstRow, rowCount, buffer);
+  });
 }
 
 template <typename Value>
@@ -78,7 +107,7 @@ template <typename Value>
   }
 }
 
-SLIPSTREAM_WITH_FMA void storeRandom(StoredType type, RandomSource source, uint32_t first, size_t count, void* to) {
+SLIPSTREAM_WITH_VECTORS void storeRandom(StoredType type, RandomSource source, uint32_t first, size_t count, void* to) {
   store(type, count, to, [=](uint32_t i) __attribute__((always_inline)) { return randomWeight(source, first + i); });
 }
 
@@ -87,34 +116,38 @@ SLIPSTREAM_WITH_FMA void storeRandom(StoredType type, RandomSource source, uint3
 void readRows(const Tensor& tensor, int firstRow, int rowCount, void* destination) {
   const size_t first = size_t(firstRow) * tensor.columns;
   const size_t count = size_t(rowCount) * tensor.columns;
-  const size_t elementBytes = storedBytes(tensor.type);
   if (const auto* random = std::get_if<RandomSource>(&tensor.source)) {
     storeRandom(tensor.type, *random, first, count, destination);
   } else if (const auto* values = std::get_if<std::vector<float>>(&tensor.source)) {
     store(tensor.type, count, destination, [&](size_t i) { return (*values)[first + i]; });
-  } else if (const auto& file = std::get<FileSource>(tensor.source); !file.transposed) {
-    File(file.path).read(file.offsetBytes + first * elementBytes, count * elementBytes, destination);
-  } else if (tensor.type == StoredType::f32) {
-    readTransposed(tensor, file, firstRow, rowCount, static_cast<float*>(destination));
+  } else if (std::get<FileSource>(tensor.source).transposed) {
+    readTransposed(tensor, firstRow, rowCount, destination);
   } else {
-    readTransposed(tensor, file, firstRow, rowCount, static_cast<uint16_t*>(destination));
+    readStraight(tensor, firstRow, rowCount, static_cast<std::byte*>(destination));
   }
+}
+
+void readColumns(const Tensor& tensor, int firstColumn, int columnCount, void* destination) {
+  if (const auto* file = std::get_if<FileSource>(&tensor.source)) {
+    const FileSource flipped{file->path, file->offsetBytes, !file->transposed, file->packed};
+    return readRows({tensor.type, tensor.columns, tensor.rows, flipped}, firstColumn, columnCount, destination);
+  }
+  const size_t strideBytes = rowBytes(tensor.type, tensor.columns);
+  std::vector<std::byte> buffer;
+  transposeBands(tensor.type, tensor.rows, destination, [&](int first, int count) {
+    buffer.resize(count * strideBytes);
+    readRows(tensor, first, count, buffer.data());
+    return StoredRows{tensor.type, columnCount, count, &buffer[rowBytes(tensor.type, firstColumn)], strideBytes};
+  });
 }
 
 std::vector<float> readVector(const Vector& vector) {
   std::vector<float> values;
   for (const Tensor& part : vector.parts) {
+    std::vector<std::byte> stored(rowBytes(part.type, part.columns));
+    readRows(part, 0, 1, stored.data());
     values.resize(values.size() + part.columns);
-    const auto destination = values.end() - part.columns;
-    if (part.type == StoredType::f32) {
-      readRows(part, 0, 1, &*destination);
-      continue;
-    }
-    std::vector<uint16_t> narrow(part.columns);
-    readRows(part, 0, 1, narrow.data());
-    std::ranges::transform(narrow, destination, [&](uint16_t bits) {
-      return part.type == StoredType::bf16 ? fromBf16(bits) : fromF16(bits);
-    });
+    widen(part.type, stored.data(), part.columns, &*(values.end() - part.columns));
   }
   if (vector.offset != 0) {
     for (float& value : values) value += vector.offset;

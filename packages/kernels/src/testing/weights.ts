@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
-import type { Program, StoredType, Tensor } from "../program.ts";
+import { isQuantized } from "../pack-rows.ts";
+import type { FloatType, Program, Tensor } from "../program.ts";
 import type { Quantization } from "../runner.ts";
 import { at } from "./at.ts";
 import { mix64, noiseOf, Random } from "./noise.ts";
@@ -17,7 +18,7 @@ function exponentOf(value: number, format: keyof typeof FORMATS): number {
 }
 
 /** To the nearest, and ties to even: adding 1.5 × 2^52 last places pushes all below them out of a float64. */
-function round(value: number, format: StoredType | "fp8"): number {
+function round(value: number, format: FloatType | "fp8"): number {
   if (format === "f32") return value;
   const shifter = 1.5 * 2 ** (52 + exponentOf(value, format) - FORMATS[format].mantissaBits);
   return value + shifter - shifter;
@@ -32,7 +33,8 @@ function encode(value: number, type: "bf16" | "f16"): number {
 
 /** Row-major, and rounded to the stored type. */
 export function valuesOf({ type, rows, columns, source }: Tensor): Float32Array {
-  if (source.kind === "file") throw new Error("take the values from the program that the file was written from");
+  if (source.kind === "file" || isQuantized(type))
+    throw new Error("take the values from the program that the file was written from");
   if (source.kind === "values") return source.values.map((value) => round(value, type));
   const noise = noiseOf(mix64(BigInt(source.seed) + 1n));
   const range = Math.fround(Math.fround(Math.sqrt(12)) * Math.fround(source.deviation));
@@ -51,7 +53,8 @@ export function storeInFile(program: Program, path: string, transposed: boolean)
     const { type, rows, columns } = tensor;
     const values = valuesOf(tensor);
     const stored = transposed ? values.map((_, i) => at(values, (i % rows) * columns + Math.floor(i / rows))) : values;
-    const { buffer } = type === "f32" ? stored : Uint16Array.from(stored, (value) => encode(value, type));
+    const { buffer } =
+      type === "f32" ? stored : Uint16Array.from(stored, (value) => encode(value, type as "bf16" | "f16"));
     const offsetBytes = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
     chunks.push(new Uint8Array(buffer as ArrayBuffer));
     return { ...tensor, source: { kind: "file", path, offsetBytes, transposed } };

@@ -3,6 +3,8 @@ import { join, resolve } from "node:path";
 
 export interface HubSettings {
   readonly cachePath: string;
+  /** For what libraries derive from models. */
+  readonly assetsPath: string;
   readonly endpoint: string;
   readonly offline: boolean;
   readonly token: string | undefined;
@@ -15,6 +17,7 @@ export function readHubSettings(env: NodeJS.ProcessEnv): HubSettings {
   const home = env.HF_HOME || join(env.XDG_CACHE_HOME || "~/.cache", "huggingface");
   return {
     cachePath: expand(env.HF_HUB_CACHE || env.HUGGINGFACE_HUB_CACHE || join(home, "hub")),
+    assetsPath: expand(env.HF_ASSETS_CACHE || join(home, "assets")),
     endpoint: (env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, ""),
     offline: /^(1|on|yes|true)$/i.test(env.HF_HUB_OFFLINE ?? ""),
     token: env.HF_TOKEN || env.HUGGING_FACE_HUB_TOKEN || undefined,

@@ -7,6 +7,7 @@ import { ensureAddon } from "../../ensure-addon.ts";
 import { fetchModel } from "../../fetch-model.ts";
 import { draftModelOf } from "../../flags/draft-source.ts";
 import { createLogger } from "../../logger.ts";
+import { prepareWeights } from "../../model-options.ts";
 import { serveApi } from "../../serving/serve-api.ts";
 import type { ClusterFlags } from "../cluster.ts";
 import { type RoleProcess, spawnDraftWorkers, spawnWorkers } from "./processes.ts";
@@ -19,7 +20,7 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
   for (const server of SERVERS) requireProgram(server);
   // Once, with one progress bar, and not by every worker.
   await ensureAddon();
-  await fetchModel(model, { revision: flags.revision, weights: !flags.randomWeights });
+  await prepareWeights(model, flags);
   const draftModel = draftModelOf(flags);
   if (draftModel !== undefined) await fetchModel(draftModel, { weights: !flags.randomWeights });
   const gpus = flags.device !== "cpu" && isBuilt("cuda") ? visibleGpus() : [];

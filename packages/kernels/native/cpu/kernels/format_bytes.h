@@ -17,17 +17,29 @@ struct ByteFormat {
   static size_t scaleOffset(int lane) { return lane % kLanes * sizeof(float) + lane / kLanes * sizeof(uint16_t); }
   static size_t quadOffset(int lane, int line) { return kVectorBytes + line * kPanelLineBytes + lane * kQuad; }
 
-  static void pack(const float* row, int groups, std::byte* panel, int lane) {
-    for (int group = 0; group < groups; ++group, panel += kGroupBytes) {
-      int8_t codes[kGroup];
-      store(panel + scaleOffset(lane), quantizeGroup<kBits>(row + group * kGroup, codes));
-      for (int8_t& code : codes) code = int8_t(code + Dot::kOffset);
-      for (int line = 0; line < kLines; ++line) {
-        const int8_t* quads = codes + line * kQuadsPerLine * kQuad;
-        store(panel + quadOffset(lane, line),
-              load<uint32_t>(quads) | (kBits == 4 ? load<uint32_t>(quads + kQuad) << 4 : 0));
-      }
+  // A QuantizedRow's words are a lane's, but for the offset of eight-bit codes.
+  static void pack(const StoredRows& given, Place place, Scratch& scratch) {
+    static_assert(kBits == 8 ? Dot::kOffset == 0 || Dot::kOffset == 0x80 : Dot::kOffset == 8);
+    const StoredRows rows = isQuantized(given.type) ? given : quantized(given, scratch);
+    const QuantizedRow layout(rows.type, rows.columns);
+    interleave(rows.data, rows.strideBytes, rows.count, layout.groups * kLines,
+               kBits == 8 ? Dot::kOffset * 0x01010101u : 0, [place](unsigned word) {
+                 return place.panel + word / kLines * kGroupBytes + quadOffset(place.lane, word % kLines);
+               });
+    for (int row = 0; row < rows.count; ++row) {
+      std::byte* scales = place.panel + scaleOffset(place.lane + row);
+      const std::byte* stored = rows.row(row);
+      for (int group = 0; group < layout.groups; ++group)
+        store(scales + group * kGroupBytes, layout.scale(stored, group));
     }
+  }
+
+  static StoredRows quantized(const StoredRows& rows, Scratch& scratch) {
+    constexpr StoredType kType = kBits == 8 ? StoredType::int8 : StoredType::int4;
+    const size_t strideBytes = rowBytes(kType, rows.columns);
+    std::byte* data = scratch.reserve<std::byte>(rows.count * strideBytes);
+    for (int row = 0; row < rows.count; ++row) quantizeRow<kBits>(rows, row, data + row * strideBytes);
+    return {kType, rows.columns, rows.count, data, strideBytes};
   }
 
   static float weight(const std::byte* panel, int lane, int input) {

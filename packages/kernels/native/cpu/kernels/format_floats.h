@@ -20,13 +20,20 @@ struct FloatFormat {
     return std::isfinite(greatest) ? fp8RowScale(greatest) : NAN;
   }
 
-  static void pack(const float* row, int groups, std::byte* panel, int lane) {
+  static void pack(const StoredRows& rows, Place place, Scratch& scratch) {
+    const int groups = groupsOf(rows.columns);
     if constexpr (kFp8) {
-      const float scale = scaleOf(row, groups);
-      store(panel + lane * sizeof(float), scale);
-      for (int i = 0; i < groups * kGroup; ++i) store(panel + offset(lane, i), toFp8(row[i] / scale));
+      float* values = scratch.reserve<float>(groups * kGroup);
+      for (int row = 0, lane = place.lane; row < rows.count; ++row, ++lane) {
+        widenRow(rows, row, 0, rows.columns, values);
+        const float scale = scaleOf(values, groups);
+        store(place.panel + lane * sizeof(float), scale);
+        for (int i = 0; i < groups * kGroup; ++i) store(place.panel + offset(lane, i), toFp8(values[i] / scale));
+      }
     } else {
-      for (int i = 0; i < groups * kGroup; ++i) store(panel + offset(lane, i), row[i]);
+      const auto lanesOf = [place](int input) { return place.panel + offset(place.lane, input); };
+      interleave(rows.data, rows.strideBytes, rows.count, rows.columns, 0, lanesOf);
+      for (int i = rows.columns; i < groups * kGroup; ++i) memset(lanesOf(i), 0, rows.count * sizeof(float));
     }
   }
 

@@ -4,7 +4,8 @@
 // all but the smallest bf16 weights of a slice keep every bit. The error, nearly all from the inputs, is that of f16
 // arithmetic; bf16 dot products are no faster, and put log-probabilities ten times further off.
 //
-// Every format has these members. `lane` is an output's place in its panel, and rows hold whole groups.
+// Every format has these members. `lane` is an output's place in its panel, and rows hold whole groups. `pack` takes
+// rows whose lanes are in one vector.
 #pragma once
 
 struct Int16Format {
@@ -17,17 +18,34 @@ struct Int16Format {
     return size_t(divideUp(groups, kSliceGroups)) * kPanelLineBytes + size_t(groups) * kWordGroupBytes;
   }
 
-  static void pack(const float* row, int groups, std::byte* panel, int lane) {
-    for (int first = 0; first < groups; first += kSliceGroups, panel += kSliceBytes) {
-      const float* slice = row + first * kGroup;
-      const int count = std::min(kSliceGroups, groups - first) * kGroup;
-      const float least = std::max(lengthOf(slice, count) / kPanelLength, greatestMagnitude(slice, count) / kMaxWord);
-      const float scale = least < INFINITY ? floatOf((bitsOf(least) + 0x7fffff) & 0x7f800000) : NAN;
-      store(panel + lane * sizeof(float), scale);
-      for (int i = 0; i < count; i += kGroup) {
-        roundGroupIntoLane(slice + i, 1 / scale, panel + kPanelLineBytes + wordOffset(0, i), lane);
+  static void pack(const StoredRows& rows, Place place, Scratch&) {
+    constexpr int kSlice = kSliceGroups * kGroup;
+    std::byte* lines = place.panel + place.lane * sizeof(float);
+    for (int first = 0; first < rows.columns; first += kSlice, lines += kSliceBytes) {
+      const int count = std::min(kSlice, rows.columns - first), groups = groupsOf(count);
+      alignas(kCacheLineBytes) float values[kLanes][kSlice];
+      alignas(kCacheLineBytes) WordGroup words[kLanes][kSliceGroups];
+      float factors[kLanes];
+      // A scale ends a long chain of operations, so the rows' chains run side by side before any is needed.
+      for (int row = 0; row < rows.count; ++row) {
+        widenRow(rows, row, first, count, values[row]);
+        const float scale = scaleOf(values[row], groups * kGroup);
+        store(lines + row * sizeof(float), scale);
+        factors[row] = 1 / scale;
       }
+      for (int row = 0; row < rows.count; ++row) {
+        for (int group = 0; group < groups; ++group) {
+          roundGroup(values[row] + group * kGroup, factors[row], words[row][group]);
+        }
+      }
+      interleave(words, sizeof words[0], rows.count, groups * kGroup / 2, 0,
+                 [lines](int pair) { return lines + (1 + pair) * kPanelLineBytes; });
     }
+  }
+
+  SLIPSTREAM_INLINE static float scaleOf(const float* slice, int count) {
+    const float least = std::max(lengthOf(slice, count) / kPanelLength, greatestMagnitude(slice, count) / kMaxWord);
+    return least < INFINITY ? floatOf((bitsOf(least) + 0x7fffff) & 0x7f800000) : NAN;
   }
 
   static float weight(const std::byte* panel, int lane, int input) {

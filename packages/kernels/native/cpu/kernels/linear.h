@@ -2,14 +2,9 @@
 // a band of tiles, and applies bias, activation, gate and residual while the sums are at hand.
 #pragma once
 
-struct Place {
-  std::byte* panel;
-  int lane;
-};
-
 Place placeOf(const PackedMatrix& matrix, int output) {
   const int half = output / matrix.halfOutputs(), within = output % matrix.halfOutputs();
-  return {matrix.data + within / kLanes * matrix.panelBytes, half * kLanes + within % kLanes};
+  return {matrix.data + (within / kLanes - matrix.firstPanel) * matrix.panelBytes, half * kLanes + within % kLanes};
 }
 
 template <typename Format>
@@ -37,7 +32,7 @@ class LinearRun {
 
   void run() const {
     ThreadPool& pool = workspace_.pool;
-    pool.forEach(tiles(), [this](int tile, int thread) { encode(tile, thread); });
+    if (!call_.reusesInputs) pool.forEach(tiles(), [this](int tile, int thread) { encode(tile, thread); });
     pool.expect(call_.nextMatrix.data, call_.nextMatrix.panels, call_.nextMatrix.panelBytes);
     pool.forEach(tasks(), [this](int task, int thread) { multiply(task, thread); });
   }
@@ -61,8 +56,8 @@ class LinearRun {
   }
 
   void multiply(int task, int thread) const {
-    const int band = task / matrix_.panels, panel = task % matrix_.panels;
-    const std::byte* weights = matrix_.data + panel * matrix_.panelBytes;
+    const int band = task / matrix_.panels, panel = matrix_.firstPanel + task % matrix_.panels;
+    const std::byte* weights = matrix_.data + task % matrix_.panels * matrix_.panelBytes;
     if (bands_.count == 1 && task == homeStart(matrix_.panels, thread)) {
       prefetch(inputs_, rows_ * rowBytes_);
     }

@@ -14,14 +14,9 @@ SLIPSTREAM_INLINE void zeroPadding(float* row, int count) {
   for (int i = count; i % kGroup != 0; ++i) row[i] = 0;
 }
 
-void widenRow(StoredType type, const std::byte* stored, int count, float* row) {
-  if (type == StoredType::f32) {
-    memcpy(row, stored, count * sizeof(float));
-  } else if (type == StoredType::bf16) {
-    for (int i = 0; i < count; ++i) row[i] = fromBf16(load<uint16_t>(stored + 2 * i));
-  } else {
-    for (int i = 0; i < count; ++i) row[i] = fromF16(load<uint16_t>(stored + 2 * i));
-  }
+// Elements [first, first + count) of one of `rows`.
+SLIPSTREAM_INLINE void widenRow(const StoredRows& rows, int index, int first, int count, float* row) {
+  widen(rows.type, rows.row(index) + rowBytes(rows.type, first), count, row);
   zeroPadding(row, count);
 }
 

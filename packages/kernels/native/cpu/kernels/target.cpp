@@ -17,7 +17,6 @@
 #include "runner/blocks.h"
 #include "runner/floats.h"
 #include "runner/quantize.h"
-#include "runner/tensor_reader.h"
 
 #if defined(SLIPSTREAM_AVX512)
 #include <immintrin.h>
@@ -57,6 +56,7 @@ namespace {
 #include "cpu/kernels/vector_math.h"
 #include "cpu/kernels/rows.h"
 #include "cpu/kernels/tiles.h"
+#include "cpu/kernels/interleave.h"
 #include "cpu/kernels/format_int16.h"
 #include "cpu/kernels/format_bytes.h"
 #include "cpu/kernels/format_floats.h"
@@ -88,13 +88,15 @@ class TargetKernels final : public Kernels {
     return {format, outputs, inputs, divideUp(outputs, kPanelOutputs), panelBytes};
   }
 
-  void pack(const PackedMatrix& matrix, int firstOutput, int count, StoredType type, const void* stored,
-            int thread) override {
-    float* row = workspace_.own[thread].reserve<float>(roundUp(matrix.inputs, kGroup));
-    for (int i = 0; i < count; ++i) {
-      widenRow(type, static_cast<const std::byte*>(stored) + i * storedBytes(type) * matrix.inputs, matrix.inputs, row);
-      const auto place = placeOf(matrix, firstOutput + i);
-      withFormat(matrix.format, [&]<typename F>(F) { F::pack(row, groupsOf(matrix.inputs), place.panel, place.lane); });
+  int lanes() const override { return kLanes; }
+
+  void pack(const PackedMatrix& matrix, int firstOutput, const StoredRows& rows, int thread) override {
+    for (int done = 0, count; done < rows.count; done += count) {
+      const int within = (firstOutput + done) % matrix.halfOutputs();
+      count = std::min({rows.count - done, kLanes - within % kLanes, matrix.halfOutputs() - within});
+      const Place place = placeOf(matrix, firstOutput + done);
+      withFormat(matrix.format,
+                 [&]<typename F>(F) { F::pack(rows.slice(done, count), place, workspace_.own[thread]); });
     }
   }
 

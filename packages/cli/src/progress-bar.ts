@@ -1,12 +1,28 @@
-import type { DownloadProgress } from "@slipstream/model";
-
 const BAR_CELLS = 24;
 const ERASE_LINE = "\r\x1b[K";
 const REDRAW_MS = 100;
 const LOG_EVERY_MS = 5000;
 
+export interface Progress {
+  readonly doneBytes: number;
+  readonly totalBytes: number;
+}
+
+/** Shows nothing, not even the title, until the work reports progress. */
+export async function withProgressBar<Result>(
+  title: string,
+  work: (onProgress: (progress: Progress) => void) => Promise<Result>,
+): Promise<Result> {
+  const bar = new ProgressBar(process.stderr, title);
+  try {
+    return await work((progress) => bar.update(progress));
+  } finally {
+    bar.end();
+  }
+}
+
 /** A bar on a terminal, and a line now and then in a log. */
-export class DownloadBar {
+class ProgressBar {
   readonly #stream: NodeJS.WriteStream;
   readonly #title: string;
   #first: { readonly atMs: number; readonly doneBytes: number } | undefined;
@@ -17,10 +33,10 @@ export class DownloadBar {
     this.#title = title;
   }
 
-  update({ doneBytes, totalBytes }: DownloadProgress): void {
+  update({ doneBytes, totalBytes }: Progress): void {
     const nowMs = performance.now();
     const { isTTY, columns } = this.#stream;
-    if (!this.#first) this.#stream.write(`Downloading ${this.#title}\n`);
+    if (!this.#first) this.#stream.write(`${this.#title}\n`);
     this.#first ??= { atMs: nowMs, doneBytes };
     if (nowMs - this.#drawnAtMs < (isTTY ? REDRAW_MS : LOG_EVERY_MS) && doneBytes < totalBytes) return;
     this.#drawnAtMs = nowMs;

@@ -1,0 +1,29 @@
+import { type Command, Option } from "commander";
+import { MODEL_ARGUMENT, revisionFlag } from "../flags/engine.ts";
+import { Subcommand } from "../flags/environment.ts";
+import { nonEmpty } from "../flags/parsers.ts";
+import { examples } from "../output.ts";
+import type { PackFlags } from "./pack/run.ts";
+
+export function packCommand(): Command {
+  return new Subcommand("pack")
+    .description("lay a model out for serving from an SSD; the folder is then a model")
+    .argument("<model>", MODEL_ARGUMENT)
+    .requiredOption("--output <folder>", "where to write the pack: a new or empty folder", nonEmpty)
+    .addOption(
+      new Option("--quantize <type>", "quantise the weights").choices(["none", "int8", "int4"]).default("none"),
+    )
+    .addOption(revisionFlag())
+    .option("--random-weights", "make up the weights, to measure speed from a config.json alone")
+    .addHelpText(
+      "after",
+      examples(
+        "pack HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize int8 --output ./smollm2-int8",
+        "serve ./smollm2-int8 --weight-memory 1GiB",
+      ),
+    )
+    .action(async (model: string, flags: PackFlags) => {
+      const { runPack } = await import("./pack/run.ts");
+      await runPack(model, flags);
+    });
+}

@@ -1,0 +1,35 @@
+import type { Tensor } from "@slipstream/kernels";
+import { OUTPUT_LAYER, type Role, type Weights } from "../architectures/weights.ts";
+
+/** Notes the name by which an architecture asks for each tensor, which is the name that a pack keeps it under. */
+export class NamedWeights implements Weights {
+  readonly names = new Map<Tensor, string>();
+  readonly #weights: Weights;
+
+  constructor(weights: Weights) {
+    this.#weights = weights;
+  }
+
+  tensor(name: string, role: Role, rows: number, columns: number): Tensor {
+    const tensor = this.#weights.tensor(name, role, rows, columns);
+    this.names.set(tensor, name);
+    return tensor;
+  }
+
+  stack(name: string, count: number, rows: number, columns: number): Tensor | undefined {
+    const tensor = this.#weights.stack(name, count, rows, columns);
+    if (tensor) this.names.set(tensor, name);
+    return tensor;
+  }
+
+  embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor } {
+    const tensors = this.#weights.embeddings(name, rows, columns, tied);
+    // Where they are one tensor, the second name replaces the first.
+    this.names.set(tensors.output, OUTPUT_LAYER).set(tensors.input, name);
+    return tensors;
+  }
+
+  checkAllUsed(): void {
+    this.#weights.checkAllUsed();
+  }
+}

@@ -1,0 +1,37 @@
+import { join } from "node:path";
+import type { Tensor } from "@slipstream/kernels";
+import { type ModelFolder, modelError } from "@slipstream/model";
+import { type Manifest, ROWS_FILE } from "@slipstream/model/pack";
+import { OUTPUT_LAYER, type Role, type Weights } from "../architectures/weights.ts";
+
+/** A pack's tensors. They were checked against the same config when they were packed. */
+export class PackedWeights implements Weights {
+  readonly #path: string;
+  readonly #tensors: Manifest["tensors"];
+
+  constructor(folder: ModelFolder, manifest: Manifest) {
+    this.#path = join(folder.path, ROWS_FILE);
+    this.#tensors = manifest.tensors;
+  }
+
+  tensor(name: string, _role: Role, rows: number, columns: number): Tensor {
+    const stored = this.#tensors[name];
+    if (stored?.rows !== rows || stored.columns !== columns) {
+      throw modelError(`the pack has no tensor ${name} of the shape [${rows}, ${columns}]; pack the model again`);
+    }
+    const { type, offsetBytes, transposed, strideBytes, checksumSeed } = stored;
+    const packed = { strideBytes, checksumSeed };
+    return { type, rows, columns, source: { kind: "file", path: this.#path, offsetBytes, transposed, packed } };
+  }
+
+  stack(name: string, count: number, rows: number, columns: number): Tensor | undefined {
+    return this.#tensors[name] && this.tensor(name, "matrix", count * rows, columns);
+  }
+
+  embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor } {
+    const input = this.tensor(name, "embedding", rows, columns);
+    return { input, output: tied ? input : this.tensor(OUTPUT_LAYER, "embedding", rows, columns) };
+  }
+
+  checkAllUsed(): void {}
+}

@@ -1,0 +1,30 @@
+import { hash } from "node:crypto";
+import { matrixQuantizations, type PackEntry, type Section, type StoredType, type Tensor } from "@slipstream/kernels";
+import type { PackQuantization } from "@slipstream/model/pack";
+import type { BuiltModel } from "../architectures/index.ts";
+import { wholeOf } from "../architectures/weights.ts";
+
+export interface NamedEntry extends PackEntry {
+  readonly name: string;
+}
+
+/** How a pack holds a model's tensors: the matrices in the order of their use, and then the vectors. */
+export function sectionsOf(model: BuiltModel, quantization: PackQuantization): Section<NamedEntry>[] {
+  const { program, tensorNames, tensorsId } = model;
+  const held = matrixQuantizations(program, quantization);
+  const types = new Map<Tensor, StoredType>();
+  for (const [id, { parts }] of program.matrices.entries()) {
+    const type = held[id];
+    for (const part of parts) types.set(wholeOf(part), type === "int8" || type === "int4" ? type : part.type);
+  }
+  for (const part of program.vectors.flatMap((vector) => vector.parts)) types.set(part, part.type);
+
+  return [...types].flatMap(([tensor, type]) => {
+    const name = tensorNames.get(tensor);
+    // What has no name, such as rotary frequencies, is computed from the config.
+    if (name === undefined) return [];
+    // Rows of another tensor, or of another model's pack, then fail their checksums.
+    const checksumSeed = hash("sha256", `${tensorsId} ${name} ${type}`, "buffer").readUInt32LE();
+    return [[{ name, tensor, type, transposed: false, checksumSeed }]];
+  });
+}

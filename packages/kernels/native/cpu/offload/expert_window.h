@@ -1,0 +1,40 @@
+// The experts of one layer that were used last. Each layer has a window of its own: a batch that needs more experts
+// than fit then still finds all that are held, where one window for the model would have dropped them by its return.
+#pragma once
+
+#include "cpu/experts.h"
+#include "cpu/offload/run_loader.h"
+#include "offload/window.h"
+
+namespace slipstream::cpu {
+
+class ExpertWindow {
+ public:
+  // Enough for any one of the operation's experts.
+  static size_t slotBytes(const Experts& operation, const std::vector<PackedMatrix>& layouts);
+
+  // Fills the slots, with the first experts.
+  ExpertWindow(const Machinery& machinery, const Experts& operation, int slots, std::byte* memory, RunLoader& loader,
+               offload::Traffic& traffic);
+
+  // Multiplies by those of the chosen experts that it holds while the others are read, and then by each of them as it
+  // arrives. So one slot is enough, and no expert is read twice.
+  void multiply(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen);
+
+  // For measuring: reads every expert, whether or not it was chosen or is held.
+  void multiplyNaively(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen);
+
+ private:
+  HeldExpert heldIn(int slot, int id) const;
+  void request(int id);
+  HeldExpert load(int id, int slot);
+
+  const std::vector<PackedMatrix>& layouts_;
+  const std::vector<Expert>& experts_;
+  const size_t slotBytes_;
+  std::byte* const memory_;
+  RunLoader& loader_;
+  offload::Window window_;
+};
+
+}  // namespace slipstream::cpu

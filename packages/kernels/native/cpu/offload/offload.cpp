@@ -1,0 +1,75 @@
+#include "cpu/offload/offload.h"
+
+namespace slipstream::cpu {
+
+Offload::Offload(const Machinery& machinery, Placement placement, const std::vector<PackedMatrix>& pinned, bool naive)
+    : machinery_(machinery),
+      placement_(std::move(placement)),
+      pinned_(pinned),
+      naive_(naive),
+      rings_(placement_.aheadRing.bytes + placement_.demandRing.bytes),
+      scratch_(placement_.scratchBytes),
+      windows_(placement_.windowBytes),
+      disk_(machinery.program, {rings_.data(), rings_.size()}),
+      ahead_(machinery, disk_, {rings_.data(), placement_.aheadRing.bytes}, placement_.aheadRing.runBytes),
+      demand_(machinery, disk_, {rings_.data() + placement_.aheadRing.bytes, placement_.demandRing.bytes},
+              placement_.demandRing.runBytes),
+      dense_(machinery, pinned, placement_.denseOrder, ahead_, scratch_.data()) {
+  loadPinned();
+  std::byte* memory = windows_.data();
+  for (const auto& [operation, slots] : placement_.expertSlots) {
+    expertWindows_.try_emplace(operation, machinery, *operation, slots, memory, demand_, disk_.traffic());
+    memory += slots * ExpertWindow::slotBytes(*operation, machinery.layouts);
+  }
+  takeTraffic();
+}
+
+void Offload::loadPinned() {
+  RunLoader& loader = placement_.aheadRing.bytes > placement_.demandRing.bytes ? ahead_ : demand_;
+  for (int id = 0; id < int(pinned_.size()); ++id) {
+    if (offload::canStream(machinery_.program.matrices[id])) loader.request(id, 0, pinned_[id].panels);
+  }
+  while (loader.next()) loader.loadNext(pinned_[loader.next()->matrix]);
+}
+
+void Offload::addMissingRows(int matrix, std::span<const int> rows, Buffer sums) {
+  Kernels& kernels = machinery_.kernels;
+  const PackedMatrix& layout = machinery_.layouts[matrix];
+  std::vector<int> missing;
+  std::vector<offload::Bundle> bundles;
+  for (int i = 0; i < int(rows.size()); ++i) {
+    if (kernels.panelOf(layout, rows[i]) < pinned_[matrix].panels) continue;
+    missing.push_back(i);
+    appendRows(machinery_.program.matrices[matrix], rows[i], rows[i] + 1, bundles.emplace_back());
+  }
+  offload::BundleReader& reader = demand_.reader();
+  reader.request(std::move(bundles));
+  for (const int i : missing) {
+    const StoredRows& row = reader.take(1).front().front();
+    const PackedMatrix panel = layout.holding(kernels.panelOf(layout, rows[i]), 1, scratch_.data());
+    row.verify();
+    kernels.pack(panel, rows[i], row, 0);
+    kernels.addRow(panel, rows[i], sums.row(i));
+  }
+  reader.release();
+}
+
+bool Offload::multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen) {
+  const auto found = expertWindows_.find(&call.operation);
+  if (found == expertWindows_.end()) return false;
+  naive_ ? found->second.multiplyNaively(mixer, call, chosen) : found->second.multiply(mixer, call, chosen);
+  return true;
+}
+
+OffloadInfo Offload::info() const {
+  size_t pinnedBytes = 0;
+  for (const PackedMatrix& matrix : pinned_) pinnedBytes += matrix.bytes();
+  return {.pinnedBytes = pinnedBytes,
+          .ringBytes = rings_.size() + scratch_.size(),
+          .windowBytes = windows_.size(),
+          .streamedBytes = dense_.bytesPerStep(),
+          .diskLatencySeconds = disk_.costs().latencySeconds,
+          .diskBytesPerSecond = disk_.costs().bytesPerSecond};
+}
+
+}  // namespace slipstream::cpu

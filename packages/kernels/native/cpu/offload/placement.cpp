@@ -1,0 +1,137 @@
+#include "cpu/offload/placement.h"
+
+#include <algorithm>
+#include <set>
+
+#include "cpu/offload/expert_window.h"
+#include "offload/budget.h"
+
+namespace slipstream::cpu {
+namespace {
+
+constexpr size_t kRings = 2;
+constexpr size_t kRunsPerRing = 16;
+// A run should still be in the cores' caches when it is multiplied.
+constexpr size_t kRunBytesPerThread = 1 << 20;
+// The part of the rings that reads rows of embeddings, where nothing else is read on demand.
+constexpr double kLookUpShare = 1. / 32;
+
+// Deals out a budget in whole units, so that each taker's part is in proportion to what it wants.
+class Dealer {
+ public:
+  Dealer(size_t budgetBytes, size_t wantedBytes) : share_(double(budgetBytes) / std::max<size_t>(wantedBytes, 1)) {}
+
+  int deal(int wantedUnits, size_t unitBytes) {
+    wantedBytes_ += wantedUnits * unitBytes;
+    const int units = int(std::min<size_t>((size_t(share_ * wantedBytes_) - dealtBytes_) / unitBytes, wantedUnits));
+    dealtBytes_ += units * unitBytes;
+    return units;
+  }
+
+ private:
+  const double share_;
+  size_t wantedBytes_ = 0, dealtBytes_ = 0;
+};
+
+// How the operations use the matrices. One that is in no list is a table of embeddings or an expert's.
+struct Uses {
+  std::set<int> resident;
+  std::vector<int> denseOrder;
+  std::vector<const Experts*> mixtures;
+};
+
+Uses usesOf(const Program& program) {
+  Uses uses;
+  for (int id = 0; id < int(program.matrices.size()); ++id) {
+    if (!offload::canStream(program.matrices[id])) uses.resident.insert(id);
+  }
+  const auto isResident = [&](Expert expert) {
+    return uses.resident.contains(expert.up) || uses.resident.contains(expert.down);
+  };
+  for (const Operation& operation : program.operations) {
+    if (const auto* linear = std::get_if<Linear>(&operation)) uses.denseOrder.push_back(linear->matrix);
+    if (const auto* sample = std::get_if<Sample>(&operation)) uses.denseOrder.push_back(sample->matrix);
+    const auto* experts = std::get_if<Experts>(&operation);
+    if (!experts) continue;
+    uses.resident.insert(experts->router);
+    if (std::ranges::none_of(experts->experts, isResident)) {
+      uses.mixtures.push_back(experts);
+    } else {
+      for (const auto [up, down] : experts->experts) uses.resident.insert({up, down});
+    }
+  }
+  std::erase_if(uses.denseOrder, [&](int id) { return uses.resident.contains(id); });
+  return uses;
+}
+
+size_t vectorBytes(const Program& program) {
+  size_t bytes = 0;
+  for (const Vector& vector : program.vectors) {
+    for (const Tensor& part : vector.parts) bytes += part.columns * sizeof(float);
+  }
+  return bytes;
+}
+
+// The rings and the scratch, with room for one panel at a time.
+void setLeastRings(const Machinery& machinery, const Uses& uses, Placement& placement) {
+  size_t ringBytes = offload::kBlockBytes;
+  for (int id = 0; id < int(machinery.layouts.size()); ++id) {
+    if (uses.resident.contains(id)) continue;
+    ringBytes = std::max(ringBytes, panelRingBytes(machinery.program.matrices[id], machinery.kernels));
+    placement.scratchBytes = std::max(placement.scratchBytes, machinery.layouts[id].panelBytes);
+  }
+  placement.aheadRing = placement.demandRing = {roundUp(ringBytes, offload::kBlockBytes), 0};
+}
+
+void growRings(size_t bytes, double demandShare, int threads, Placement& placement) {
+  const size_t ringsBytes = bytes / (kRunsPerRing + 1) * kRunsPerRing;
+  const auto grow = [&](Ring& ring, double share) {
+    const size_t addedBytes = size_t(share * ringsBytes) / offload::kBlockBytes * offload::kBlockBytes;
+    ring = {ring.bytes + addedBytes, std::min(addedBytes / kRunsPerRing, threads * kRunBytesPerThread)};
+  };
+  grow(placement.demandRing, demandShare);
+  grow(placement.aheadRing, 1 - demandShare);
+  placement.scratchBytes = std::max(placement.scratchBytes, placement.aheadRing.runBytes);
+}
+
+}  // namespace
+
+size_t totalWeightBytes(const Machinery& machinery) {
+  size_t bytes = vectorBytes(machinery.program);
+  for (const PackedMatrix& layout : machinery.layouts) bytes += layout.bytes();
+  return bytes;
+}
+
+Placement place(const Machinery& machinery, const OffloadOptions& options) {
+  const std::vector<PackedMatrix>& layouts = machinery.layouts;
+  const Uses uses = usesOf(machinery.program);
+  const std::set<int> dense(uses.denseOrder.begin(), uses.denseOrder.end());
+  Placement placement = {};
+  placement.pinnedPanels.resize(layouts.size());
+  placement.denseOrder = uses.denseOrder;
+  setLeastRings(machinery, uses, placement);
+
+  offload::Needs needs{.totalBytes = totalWeightBytes(machinery)};
+  needs.leastBytes = vectorBytes(machinery.program) + kRings * placement.aheadRing.bytes + placement.scratchBytes;
+  for (const int id : uses.resident) needs.leastBytes += layouts[id].bytes();
+  for (const int id : dense) needs.denseBytes += layouts[id].bytes();
+  for (const Experts* mixture : uses.mixtures) {
+    needs.leastBytes += ExpertWindow::slotBytes(*mixture, layouts);
+    needs.windowGrowthBytes += (mixture->experts.size() - 1) * ExpertWindow::slotBytes(*mixture, layouts);
+  }
+  const offload::Shares shares = offload::divideBudget(needs, options);
+
+  Dealer pins(shares.pinnedBytes, needs.denseBytes), slots(shares.windowBytes, needs.windowGrowthBytes);
+  for (const int id : uses.resident) placement.pinnedPanels[id] = layouts[id].panels;
+  for (const int id : dense) placement.pinnedPanels[id] = pins.deal(layouts[id].panels, layouts[id].panelBytes);
+  for (const Experts* mixture : uses.mixtures) {
+    const size_t slotBytes = ExpertWindow::slotBytes(*mixture, layouts);
+    placement.expertSlots[mixture] = 1 + slots.deal(int(mixture->experts.size()) - 1, slotBytes);
+    placement.windowBytes += placement.expertSlots[mixture] * slotBytes;
+  }
+  const double demandShare = shares.pinnedBytes == needs.denseBytes ? 1 : uses.mixtures.empty() ? kLookUpShare : 0.5;
+  growRings(shares.ringBytes, demandShare, machinery.pool.threads(), placement);
+  return placement;
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,82 @@
+// Direct reads, many at a time, with no thread of their own: the kernel works on them while the caller computes.
+//
+// This is Linux's native asynchronous I/O, since container runtimes forbid io_uring by default. Where there is none,
+// each read finishes as it is submitted.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "offload/traffic.h"
+
+namespace slipstream::offload {
+
+// Memory that is read into is aligned to this, which no disk's blocks exceed.
+constexpr size_t kBlockBytes = 4096;
+
+// A file that is read past the page cache.
+class DirectFile {
+ public:
+  explicit DirectFile(std::string path);
+  DirectFile(const DirectFile&) = delete;
+  ~DirectFile();
+
+  const std::string& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  int64_t bytes() const { return bytes_; }
+  // Reads start and end at multiples of this.
+  size_t sectorBytes() const { return sectorBytes_; }
+
+ private:
+  const std::string path_;
+  int descriptor_;
+  int64_t bytes_;
+  size_t sectorBytes_;
+};
+
+// Whole sectors of a file. The last may reach past the file's end.
+struct Extent {
+  const DirectFile* file;
+  int64_t offsetBytes;
+  size_t bytes;
+
+  int64_t endBytes() const { return offsetBytes + int64_t(bytes); }
+};
+
+class ReadQueue {
+ public:
+  explicit ReadQueue(Traffic& traffic);
+  ReadQueue(const ReadQueue&) = delete;
+  // Waits for the reads in flight.
+  ~ReadQueue();
+
+  // Raises `unfinished` until the read has ended.
+  void add(const Extent& extent, std::byte* destination, int& unfinished);
+  // Starts those that were added, or as many as may be in flight.
+  void submit();
+  // Returns once `unfinished` is 0. Throws if any read has failed.
+  void wait(const int& unfinished);
+
+ private:
+  struct Read {
+    Extent extent;
+    std::byte* destination;
+    int* unfinished;
+  };
+
+  void submitToKernel();
+  void collectFromKernel();
+  void finish(const Read& read, int64_t bytesOrError);
+
+  Traffic& traffic_;
+  unsigned long context_ = 0;  // the kernel's, or 0
+  long inKernel_ = 0;
+  std::deque<Read> waiting_;
+  std::vector<Read> inFlight_;
+  std::vector<int> freePlaces_;  // in `inFlight_`
+};
+
+}  // namespace slipstream::offload

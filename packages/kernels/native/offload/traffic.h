@@ -1,0 +1,16 @@
+// What a step asked of the disk. src/plan.ts defines what each field means.
+#pragma once
+
+#include <cstdint>
+
+namespace slipstream::offload {
+
+struct Traffic {
+  int64_t bytes = 0;
+  int64_t reads = 0;
+  double waitMs = 0;
+  int64_t windowHits = 0;
+  int64_t windowMisses = 0;
+};
+
+}  // namespace slipstream::offload

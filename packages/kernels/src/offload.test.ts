@@ -1,0 +1,195 @@
+import { mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, describe, expect, it } from "vitest";
+import { SAMPLE } from "./plan.ts";
+import { syntheticProgram } from "./synthetic-program.ts";
+import { backendsUnderTest } from "./testing/backends.ts";
+import { DEFAULT_OPTIONS, Driver } from "./testing/driver.ts";
+import { Random } from "./testing/noise.ts";
+import { storeInPack } from "./testing/packs.ts";
+import { LAYER_NORMED, TINY } from "./testing/shapes.ts";
+import { storeInFile } from "./testing/weights.ts";
+
+const folder = mkdtempSync(join(tmpdir(), "slipstream-offload-"));
+afterAll(() => rmSync(folder, { recursive: true }));
+let files = 0;
+const newPath = () => join(folder, `${files++}.bin`);
+
+/** Several times the least ring, and no side is a multiple of any panel or group. */
+const DENSE = { ...TINY, width: 140, feedForward: 333, windowTokens: [Infinity, 9, Infinity] };
+const MIXTURE = { ...DENSE, feedForward: 75, experts: { count: 8, expertsPerToken: 2, normalizeWeights: true } };
+const SHAPES = [
+  ["a gated model", DENSE],
+  ["a tied f32 model with positions", { ...DENSE, ...LAYER_NORMED, type: "f32" }],
+  ["an f16 model with normed outputs", { ...DENSE, type: "f16", outputNorms: true }],
+  ["a mixture of experts", MIXTURE],
+];
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const budget = (weightMemoryBytes, naive = false) => ({ offload: { weightMemoryBytes, naive } });
+
+async function leastBytes(backend, program, options = {}) {
+  const refusal = await backend.load(program, { ...DEFAULT_OPTIONS, ...options, ...budget(1, true) }).catch(String);
+  const [, amount, unit] = /--weight-memory is too small: this model needs at least (\d+)([KM])iB$/.exec(refusal);
+  return amount * (unit === "K" ? 2 ** 10 : 2 ** 20);
+}
+
+/** A prompt chunk with more outputs than the output layer takes at once, a short one, and then decodes. */
+function scored(backend, program, options) {
+  const [length, chunks] = backend.slow ? [8, [5, 1]] : [52, [40, 5, 1]];
+  return Driver.using(backend, program, options, async (driver) => ({
+    outputs: await driver.score(new Random(1).list(length, TINY.vocabularySize), chunks),
+    info: driver.runner.info,
+  }));
+}
+
+/** The traffic of some decode steps. */
+function decode(backend, program, options, tokens) {
+  return Driver.using(backend, program, options, async (driver) => {
+    const traffic = [];
+    const { submit, info } = driver.runner;
+    driver.runner.submit = async (plan) => {
+      const result = await submit(plan);
+      traffic.push(result.traffic);
+      return result;
+    };
+    const sequence = driver.admit();
+    for (const token of tokens) await driver.span(sequence, [token], [SAMPLE]);
+    return { traffic, info };
+  });
+}
+
+describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("weights on disk, on $name", (backend) => {
+  describe.each(SHAPES)("%s", (_, shape) => {
+    it.each(["none", "int8", "int4"])(
+      "gives the bits of memory under any budget, quantised to %s",
+      async (quantization) => {
+        const original = syntheticProgram(shape);
+        const expected = await scored(backend, original, { quantization });
+        const totalBytes = sum(expected.info.matrixBytes);
+        const packed = await storeInPack(original, newPath(), quantization);
+        expect((await scored(backend, packed, {})).outputs).toEqual(expected.outputs);
+
+        const random = new Random(totalBytes);
+        for (const program of [packed, storeInFile(original, newPath(), false)]) {
+          const least = await leastBytes(backend, program, { quantization });
+          const between = least + random.below(Math.max(1, totalBytes - least));
+          for (const [bytes, naive] of [[least], [between], [between, true]]) {
+            const options = { quantization, threads: 1 + random.below(3), ...budget(bytes, naive) };
+            const { outputs, info } = await scored(backend, program, options);
+            expect(outputs).toEqual(expected.outputs);
+            const { pinnedBytes = totalBytes, ringBytes = 0, windowBytes = 0 } = info.offload ?? {};
+            expect(pinnedBytes + ringBytes + windowBytes).toBeLessThanOrEqual(bytes);
+          }
+        }
+      },
+    );
+  });
+
+  it("refuses a budget under the least that it names, and reads nothing under one that holds everything", async () => {
+    const program = await storeInPack(syntheticProgram(DENSE), newPath());
+    const least = await leastBytes(backend, program);
+    await expect(scored(backend, program, budget(least - 1024))).rejects.toThrow(`at least ${least / 1024}KiB`);
+    expect((await scored(backend, program, budget(least))).info.offload.diskBytesPerSecond).toBeGreaterThan(0);
+    const { traffic, info } = await decode(backend, program, budget(2 ** 30), [1]);
+    expect([info.offload, ...traffic]).toEqual([undefined, undefined]);
+  });
+
+  it("reads what is not pinned in each step, and everything when naive", async () => {
+    const program = await storeInPack(syntheticProgram({ ...DENSE, width: 512, feedForward: 1024 }), newPath());
+    const fileBytes = sum(program.matrices.slice(1).flatMap(({ parts }) => parts.map((p) => 2 * p.rows * p.columns)));
+    const shareRead = async (options) => {
+      const { traffic } = await decode(backend, program, options, [1, 2, 3, 4, 5]);
+      return sum(traffic.slice(1).map(({ bytes }) => bytes)) / 4 / fileBytes;
+    };
+    expect(await shareRead(budget(fileBytes / 2, true))).toBeGreaterThanOrEqual(1);
+    expect(await shareRead(budget(fileBytes / 2))).toBeGreaterThan(0.5);
+    expect(await shareRead(budget(fileBytes / 2))).toBeLessThan(0.75);
+  });
+
+  it("reads an expert only when it is chosen and missing", async () => {
+    const shape = { ...MIXTURE, width: 256, feedForward: 256, tied: true };
+    const program = await storeInPack(syntheticProgram(shape), newPath());
+    const expertBytes = 3 * 256 * (2 * 256 + 4);
+    const tokens = [...new Random(2).list(8, TINY.vocabularySize)];
+    const { traffic, info } = await decode(backend, program, budget(20 * expertBytes), tokens);
+    expect(info.offload.streamedBytes).toBe(0);
+    for (const { bytes, windowHits, windowMisses } of traffic) {
+      expect(windowHits + windowMisses).toBe(3 * 2);
+      expect(bytes).toBeGreaterThanOrEqual(windowMisses * expertBytes);
+      expect(bytes).toBeLessThanOrEqual(1.25 * windowMisses * expertBytes);
+    }
+    for (const count of ["windowHits", "windowMisses"])
+      expect(sum(traffic.map((step) => step[count]))).toBeGreaterThan(0);
+  });
+
+  it("gives the bits of memory when steps skip operations or have no outputs", async () => {
+    const program = await storeInPack(syntheticProgram(DENSE), newPath());
+    const run = (options) =>
+      Driver.using(backend, program, options, async (driver) => {
+        const sequence = driver.admit({ topLogprobs: 2 });
+        const outputs = [await driver.span(sequence, [1, 2, 3], [])];
+        for (const skipped of [[], [4, 5], [1, 2, 3, 14, 15], []]) {
+          outputs.push(await driver.step([{ sequence, tokens: [7], targets: [SAMPLE] }], Int32Array.from(skipped)));
+          sequence.length--;
+        }
+        return outputs;
+      });
+    expect(await run(budget((await leastBytes(backend, program)) + 300_000))).toEqual(await run({}));
+  });
+
+  it("fails on a changed bit in any tensor, whether it is loaded or streamed", async () => {
+    const path = newPath();
+    const program = await storeInPack(
+      syntheticProgram({ ...TINY, ...LAYER_NORMED, learnedPositions: 4 }),
+      path,
+      "int8",
+    );
+    const intact = readFileSync(path);
+    const random = new Random(3);
+    for (const { rows, source } of [...program.matrices, program.vectors[0]].flatMap(({ parts }) => parts)) {
+      const damaged = Buffer.from(intact);
+      const rowStart = source.offsetBytes + random.below(rows) * source.packed.strideBytes;
+      damaged[rowStart + random.below(source.packed.strideBytes)] ^= 1 << random.below(8);
+      writeFileSync(path, damaged);
+      for (const options of [{}, budget(2 ** 20, true)]) {
+        await expect(decode(backend, program, { ...options, maxPositions: 4 }, [1, 2, 3, 4])).rejects.toThrow(
+          `${path} is corrupt: the row at byte ${rowStart} fails its checksum`,
+        );
+      }
+    }
+  });
+
+  it("fails when the file is cut short under it", async () => {
+    const path = newPath();
+    const program = await storeInPack(syntheticProgram(DENSE), path);
+    await Driver.using(backend, program, budget(await leastBytes(backend, program)), async (driver) => {
+      const sequence = driver.admit();
+      await driver.span(sequence, [1], [SAMPLE]);
+      truncateSync(path, 500_000);
+      await expect(driver.span(sequence, [2], [SAMPLE])).rejects.toThrow(`${path} is truncated`);
+    });
+  });
+});
+
+it("follows each row of a pack with its CRC-32C", async () => {
+  const path = newPath();
+  const [tensor] = (await storeInPack(syntheticProgram(TINY), path, "int4")).matrices[1].parts;
+  const { offsetBytes, packed } = tensor.source;
+  const file = readFileSync(path);
+  const addBit = (state) => (state >>> 1) ^ (state & 1 ? 0x82f63b78 : 0);
+  const crc32c = (bytes, seed) =>
+    ~bytes.reduce(
+      (state, byte) =>
+        Array(8)
+          .fill()
+          .reduce(addBit, state ^ byte),
+      ~seed,
+    ) >>> 0;
+  expect(crc32c(Buffer.from("123456789"), 0)).toBe(0xe3069283);
+  for (let row = 0; row < tensor.rows; row++) {
+    const record = file.subarray(offsetBytes + row * packed.strideBytes).subarray(0, packed.strideBytes);
+    expect(record.readUInt32LE(record.length - 4)).toBe(crc32c(record.subarray(0, -4), packed.checksumSeed + row));
+  }
+});

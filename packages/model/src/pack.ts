@@ -1,0 +1,105 @@
+/** The files of a pack, and what its manifest says. docs/offload.md defines the format. */
+import { hash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import type { SlipstreamError, TextFiles } from "@slipstream/protocol";
+import { z } from "zod";
+import { readHubSettings } from "./hub/settings.ts";
+import { modelError, parseAs, parseJson, readText } from "./json.ts";
+import type { ModelFolder } from "./resolve.ts";
+import { readTextFiles, TEXT_FILES } from "./text/files.ts";
+
+export const MANIFEST_FILE = "pack.json";
+export const ROWS_FILE = "weights.slipstream";
+/** Ends the name of a file that is still being written. */
+export const PARTIAL = ".partial";
+/** Every release opens all the versions before its own. */
+export const FORMAT_VERSION = 1;
+
+const size = z.int().nonnegative();
+
+const packedTensor = z.object({
+  type: z.enum(["bf16", "f16", "f32", "int8", "int4"]),
+  rows: size,
+  columns: size,
+  transposed: z.boolean(),
+  offsetBytes: size,
+  strideBytes: size,
+  checksumSeed: z.uint32(),
+});
+
+const manifestSchema = z.object({
+  quantization: z.enum(["none", "int8", "int4"]),
+  randomWeights: z.boolean(),
+  /** Of the checkpoint that was packed, so that the pack has its fingerprint. */
+  tensorsId: z.string(),
+  rowsBytes: size,
+  textChecksums: z.record(z.string(), z.string()),
+  tensors: z.record(z.string(), packedTensor),
+});
+
+export type Manifest = z.infer<typeof manifestSchema>;
+export type PackQuantization = Manifest["quantization"];
+
+const checksumOf = (text: string): string => hash("sha256", text);
+
+export function textChecksums(files: TextFiles): Manifest["textChecksums"] {
+  return Object.fromEntries(Object.entries(files).map(([name, text]) => [name, checksumOf(text)]));
+}
+
+export function manifestText(contents: Manifest): string {
+  return `${JSON.stringify({ version: FORMAT_VERSION, checksum: checksumOf(JSON.stringify(contents)), contents })}\n`;
+}
+
+/** The manifest is written last, so rows without one are what an interrupted `pack` left. */
+function isUnfinishedPack(names: readonly string[]): boolean {
+  return !names.includes(MANIFEST_FILE) && names.some((name) => name.startsWith(ROWS_FILE));
+}
+
+/** Whether a folder with these names holds an unfinished pack, and nothing that anyone else put there. */
+export function areLeftovers(names: readonly string[]): boolean {
+  const ownNames = [ROWS_FILE, ...TEXT_FILES.map((name) => name.split("/")[0])];
+  return isUnfinishedPack(names) && names.every((name) => ownNames.includes(name) || name.endsWith(PARTIAL));
+}
+
+/** Where the packs go that nobody asked for by name. */
+export function packCachePath(): string {
+  return join(readHubSettings(process.env).assetsPath, "slipstream", "packs");
+}
+
+/** Undefined for a folder that is not a pack. It checks all but the rows, which are checked whenever they are read. */
+export async function readManifest(folder: ModelFolder): Promise<Manifest | undefined> {
+  const path = join(folder.path, MANIFEST_FILE);
+  if (!existsSync(path)) {
+    if (!isUnfinishedPack(await readdir(folder.path))) return undefined;
+    throw modelError(`${folder.path} is a pack that was never finished; run slipstream pack again`);
+  }
+  const file = parseJson(z.looseObject({ version: z.int().positive() }), (await readText(path)) ?? "", path);
+  if (file.version > FORMAT_VERSION) {
+    const versions = `has the format version ${file.version}, and this release reads up to ${FORMAT_VERSION}`;
+    throw modelError(`${folder.path} ${versions}; upgrade Slipstream, or pack the model again`);
+  }
+  if (file.checksum !== checksumOf(JSON.stringify(file.contents ?? null))) throw damaged(path, "fails its checksum");
+  const manifest = parseAs(manifestSchema, file.contents, path);
+  await checkFiles(folder, manifest);
+  return manifest;
+}
+
+async function checkFiles(folder: ModelFolder, manifest: Manifest): Promise<void> {
+  const rowsPath = join(folder.path, ROWS_FILE);
+  const rows = await stat(rowsPath).catch(() => undefined);
+  if (!rows) throw damaged(rowsPath, "is missing");
+  if (rows.size < manifest.rowsBytes) {
+    throw damaged(rowsPath, `is truncated: it has ${rows.size} of ${manifest.rowsBytes} bytes`);
+  }
+  const found = textChecksums(await readTextFiles(folder));
+  for (const [name, checksum] of Object.entries(manifest.textChecksums)) {
+    if (found[name] === checksum) continue;
+    throw damaged(join(folder.path, name), found[name] ? "has changed since it was packed" : "is missing");
+  }
+}
+
+function damaged(path: string, problem: string): SlipstreamError {
+  return modelError(`${path} ${problem}; pack the model again`);
+}

@@ -1,0 +1,170 @@
+import {
+  cpSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { buildModel, streamableFolder, writePack } from "@slipstream/engine";
+import { afterAll, describe, expect, test, vi } from "vitest";
+import { ModelCopy } from "./support/model-copy.ts";
+import { FAMILIES, modelBackends, tinyModel } from "./support/reference.ts";
+import { mixedRequests, together, withEngine } from "./support/same-tokens.ts";
+
+const root = mkdtempSync(join(tmpdir(), "slipstream-pack-"));
+afterAll(() => rmSync(root, { recursive: true }));
+const newPath = () => mkdtempSync(join(root, "folder-"));
+
+const requests = mixedRequests(8);
+/** Larger than any ring for these models. */
+const NAIVE = { offload: { weightMemoryBytes: 2 ** 20, naive: true } };
+
+async function packOf(folder, options = {}) {
+  const outputPath = newPath();
+  await writePack({ folder, outputPath, ...options });
+  return { path: outputPath };
+}
+
+function served(options) {
+  return withEngine({ device: "cpu", ...options }, async (engine) => ({
+    fingerprint: engine.models()[0].fingerprint,
+    answers: (await together(engine, requests)).answers,
+  }));
+}
+
+describe("a pack has the fingerprint and the tokens of its checkpoint", () => {
+  test.each(FAMILIES.flatMap((family) => ["none", "int4"].map((quantization) => [family, quantization])))(
+    "%s, quantisation %s, from memory and from disk",
+    async (family, quantization) => {
+      const expected = await served({ folder: tinyModel(family), quantization });
+      const folder = await packOf(tinyModel(family), { quantization });
+      expect(await served({ folder })).toEqual(expected);
+      expect(await served({ folder, ...NAIVE })).toEqual(expected);
+    },
+  );
+
+  test("with random weights and no tokenizer", async () => {
+    const folder = new ModelCopy("opt").remove("model.safetensors", "tokenizer.json");
+    const expected = await served({ folder, randomWeights: true });
+    expect(await served({ folder: await packOf(folder, { randomWeights: true }), ...NAIVE })).toEqual(expected);
+  });
+
+  test("when it is quantised later, at load or by packing it again, but only once", async () => {
+    const expected = await served({ folder: tinyModel("llama"), quantization: "int8" });
+    const folder = await packOf(tinyModel("llama"));
+    expect(await served({ folder, quantization: "int8" })).toEqual(expected);
+    const quantized = await packOf(folder, { quantization: "int8" });
+    expect(await served({ folder: await packOf(quantized) })).toEqual(expected);
+    await expect(served({ folder: quantized, quantization: "int4" })).rejects.toThrow("the pack is already int8");
+  });
+
+  // Never write this fixture again: it stands for the packs that users have.
+  test.each(modelBackends().filter(([, { device }]) => device === "cpu"))(
+    "of format version 1, on %s",
+    async (_, { device, load }) => {
+      const folder = { path: fileURLToPath(new URL("fixtures/packs/version-1", import.meta.url)) };
+      const { answers } = await served({ folder: tinyModel("qwen3_moe"), quantization: "int4", device, load });
+      expect((await served({ folder, device, load, ...NAIVE })).answers).toEqual(answers);
+    },
+  );
+});
+
+describe("a damaged pack", () => {
+  const edit = (name, change) => (path) =>
+    writeFileSync(join(path, name), change(readFileSync(join(path, name), "utf8")));
+  test.each([
+    [
+      "short rows",
+      (path) => truncateSync(join(path, "weights.slipstream"), 1000),
+      /is truncated: it has 1000 of \d+ bytes/,
+    ],
+    ["no rows", (path) => rmSync(join(path, "weights.slipstream")), /weights.slipstream is missing/],
+    ["no manifest", (path) => rmSync(join(path, "pack.json")), /is a pack that was never finished/],
+    ["a short manifest", edit("pack.json", (text) => text.slice(0, 99)), /pack.json is not valid JSON/],
+    [
+      "a changed manifest",
+      edit("pack.json", (text) => text.replace('"bf16"', '"f16"')),
+      /pack.json fails its checksum/,
+    ],
+    ["a later version", edit("pack.json", (text) => text.replace(":1,", ":2,")), /format version 2.* reads up to 1/],
+    ["a changed config", edit("config.json", (text) => text.replace("5000", "5001")), /config.json has changed/],
+    ["no tokenizer", (path) => rmSync(join(path, "tokenizer.json")), /tokenizer.json is missing/],
+  ])("with %s is refused", async (_, damage, message) => {
+    const folder = await packOf(tinyModel("llama"));
+    damage(folder.path);
+    await expect(buildModel(folder)).rejects.toThrow(message);
+  });
+
+  test("with the rows of another model of its shape is refused", async () => {
+    const [folder, other] = [
+      await packOf(tinyModel("llama")),
+      await packOf(tinyModel("llama"), { randomWeights: true }),
+    ];
+    cpSync(join(other.path, "weights.slipstream"), join(folder.path, "weights.slipstream"));
+    await expect(served({ folder })).rejects.toThrow("fails its checksum");
+  });
+
+  test("is not one whose text files were saved again with a byte-order mark", async () => {
+    const folder = await packOf(tinyModel("llama"));
+    for (const name of ["pack.json", "config.json"]) edit(name, (text) => `\ufeff${text}`)(folder.path);
+    expect((await buildModel(folder)).pack.quantization).toBe("none");
+  });
+});
+
+describe("packing", () => {
+  const folder = tinyModel("llama");
+
+  test("reports progress to the end", async () => {
+    const reports = [];
+    await packOf(folder, { onProgress: ({ doneBytes, totalBytes }) => reports.push(doneBytes / totalBytes) });
+    expect(reports).toEqual(reports.toSorted((a, b) => a - b));
+    expect([reports.length > 10, reports.at(-1)]).toEqual([true, 1]);
+  });
+
+  test("leaves nothing when it is stopped, and replaces what a killed run left", async () => {
+    const [outputPath, killedPath] = [newPath(), newPath()];
+    const stop = new AbortController();
+    const onProgress = () => {
+      cpSync(outputPath, killedPath, { recursive: true });
+      stop.abort();
+    };
+    await expect(writePack({ folder, outputPath, onProgress, signal: stop.signal })).rejects.toThrow("cancelled");
+    expect(readdirSync(outputPath)).toEqual([]);
+    await expect(buildModel({ path: killedPath })).rejects.toThrow("never finished");
+    await writePack({ folder, outputPath: killedPath });
+    expect(readdirSync(killedPath).filter((name) => name.endsWith(".partial"))).toEqual([]);
+    expect((await buildModel({ path: killedPath })).weightsId).toBe((await buildModel(folder)).weightsId);
+  });
+
+  test("never writes among other files", async () => {
+    const copy = new ModelCopy("llama");
+    await expect(writePack({ folder: copy, outputPath: copy.path })).rejects.toThrow("is not empty");
+    await expect(writePack({ folder, outputPath: (await packOf(folder)).path })).rejects.toThrow(
+      "already holds a pack",
+    );
+    await expect(writePack({ folder, outputPath: join(copy.path, "config.json") })).rejects.toThrow("cannot pack into");
+    expect(readdirSync(copy.path)).toEqual(readdirSync(folder.path));
+  });
+
+  test("into the cache happens only where a checkpoint cannot stream, and once", async () => {
+    const cache = newPath();
+    vi.stubEnv("HF_ASSETS_CACHE", cache);
+    expect(await streamableFolder({ folder })).toEqual(folder);
+    expect(existsSync(join(cache, "slipstream"))).toBe(false);
+    for (const options of [{ folder, quantization: "int8" }, { folder: tinyModel("gpt2") }]) {
+      const [first, second] = await Promise.all([streamableFolder(options), streamableFolder(options)]);
+      const onProgress = vi.fn();
+      expect([second, await streamableFolder({ ...options, onProgress })]).toEqual([first, first]);
+      expect(onProgress).not.toHaveBeenCalled();
+      expect(await served({ ...options, folder: first, ...NAIVE })).toEqual(await served(options));
+    }
+    expect(readdirSync(join(cache, "slipstream", "packs"))).toHaveLength(2);
+    vi.unstubAllEnvs();
+  });
+});
