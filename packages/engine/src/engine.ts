@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import type { OffloadInfo, Runner, StepResult } from "@slipstream/kernels";
 import {
+  type Activity,
   BLOCK_TOKENS,
   type CacheWatcher,
   type Capacity,
@@ -12,6 +13,7 @@ import {
   type TokenRequest,
 } from "@slipstream/protocol";
 import { checkRequest } from "./check-request.ts";
+import { DeliveryMeter } from "./delivery-meter.ts";
 import type { Drafter } from "./draft/drafter.ts";
 import { type Drafters, Speculator } from "./draft/speculator.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
@@ -141,6 +143,11 @@ export class Engine implements PacedService {
     };
   }
 
+  activity(): Activity {
+    const { running, waiting, freeBlocks, totalBlocks } = this.load();
+    return { ...this.#host.deliveries.totals, running, waiting, kvUsage: 1 - freeBlocks / totalBlocks };
+  }
+
   capacity(model: string): Capacity[] {
     if (!this.models().some(({ name }) => name === model)) return [];
     const { runningRows: running, freeBlocks } = this.load();
@@ -180,6 +187,7 @@ export class Engine implements PacedService {
   }
 
   readonly #host: StreamHost = {
+    deliveries: new DeliveryMeter(),
     open: (stream) => {
       if (this.#stopped !== undefined) throw this.#stopped;
       checkRequest(stream.sequence.request, this.#model);

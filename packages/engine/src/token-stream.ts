@@ -1,4 +1,5 @@
 import { abortError, type SlipstreamError, type TokenChunk, type TokenRequest } from "@slipstream/protocol";
+import type { DeliveryMeter } from "./delivery-meter.ts";
 import { Sequence } from "./scheduler/sequence.ts";
 import { StreamWatch } from "./stream-watch.ts";
 
@@ -7,6 +8,7 @@ export const MAX_UNREAD_TOKENS = 256;
 
 /** What a stream asks of the engine. */
 export interface StreamHost {
+  readonly deliveries: DeliveryMeter;
   /** Throws a refusal. */
   open(stream: TokenStream): void;
   pause(stream: TokenStream): void;
@@ -32,6 +34,7 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
   readonly #fingerprint: string;
   #state: State = "unopened";
   #readTokens: number;
+  #readAtMs = performance.now();
   #reader: ((read: Read | Promise<Read>) => void) | undefined;
 
   constructor(request: TokenRequest, signal: AbortSignal, fingerprint: string, host: StreamHost) {
@@ -137,6 +140,9 @@ export class TokenStream implements AsyncIterableIterator<TokenChunk> {
       this.#state = "open";
       this.#host.resume(this);
     }
+    const waitedMs = performance.now() - this.#readAtMs;
+    this.#readAtMs += waitedMs;
+    this.#host.deliveries.count(request, chunk, waitedMs);
     return { done: false, value: chunk };
   }
 }

@@ -4,11 +4,11 @@
 export const OPERATOR_TENANT = "operator";
 
 /** What an engine's streams have delivered, counted from its start. */
-export interface Traffic {
+export interface Deliveries {
   readonly promptTokens: number;
   readonly cachedTokens: number;
   readonly outputTokens: number;
-  /** The streams that have had a first token, and the sum of their waits for it. */
+  /** The online streams that have had a first token, and the sum of their waits for it. */
   readonly firstTokens: number;
   readonly firstTokenMs: number;
   /** The tokens that came after those, and the sum of the gaps before them. */
@@ -18,12 +18,12 @@ export interface Traffic {
   readonly acceptedDrafts: number;
 }
 
-export const NO_TRAFFIC: Traffic = {
+export const NO_DELIVERIES: Deliveries = {
   ...{ promptTokens: 0, cachedTokens: 0, outputTokens: 0, proposedDrafts: 0, acceptedDrafts: 0 },
   ...{ firstTokens: 0, firstTokenMs: 0, laterTokens: 0, laterTokenMs: 0 },
 };
 
-export interface Activity extends Traffic {
+export interface Activity extends Deliveries {
   readonly running: number;
   readonly waiting: number;
   /** The part of the KV cache that running sequences hold, from 0 to 1. */

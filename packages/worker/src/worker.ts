@@ -2,21 +2,14 @@ import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type BusOptions, PlacementPublisher, WorkerLink, type WorkerStatus } from "@slipstream/cluster";
 import type { Engine, EngineInfo } from "@slipstream/engine";
-import {
-  type Activity,
-  type PacedService,
-  type ServedModel,
-  SlipstreamError,
-  type TextFiles,
-} from "@slipstream/protocol";
+import { type PacedService, type ServedModel, SlipstreamError, type TextFiles } from "@slipstream/protocol";
 import { LeasedWork } from "./leased-work.ts";
 import { Workload } from "./workload.ts";
 
 /** A draining worker stays at least this long, for attempts that were on their way to it. */
 const DRAIN_POLL_MS = 100;
 
-export interface WorkerEngine extends PacedService, Pick<Engine, "rates" | "watchCache" | "stuck"> {
-  activity?(): Activity;
+export interface WorkerEngine extends PacedService, Pick<Engine, "activity" | "rates" | "watchCache" | "stuck"> {
   readonly info: Pick<EngineInfo, "description" | "kvCacheTokens">;
 }
 
@@ -83,7 +76,7 @@ export class Worker {
     const { description: hardware, kvCacheTokens: cacheTokens } = this.#engine.info;
     const unlessDraining = inTrial ? "trial" : "serving";
     const state = this.#draining ? "draining" : unlessDraining;
-    const report = { host: hostname(), activity: this.#engine.activity?.() };
+    const report = { host: hostname(), activity: this.#engine.activity() };
     const [room] = this.#engine.models().flatMap(({ name }) => this.#engine.capacity(name));
     return { ...report, state, sequences, rows, room, prefillMs, hardware, cacheTokens, rates: this.#engine.rates() };
   }

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { request } from "node:http";
+import { get, request } from "node:http";
 import { connect } from "node:net";
 import { promisify } from "node:util";
 import { Metadata, status } from "@grpc/grpc-js";
@@ -219,6 +219,18 @@ describe("a web page", () => {
     expect(allowed(await preflight(gateway, page))).toEqual([401, null]);
     expect(allowed(await post({}, page))).toEqual([401, null]);
     expect(service.requests).toEqual([]);
+  });
+
+  test.each([
+    ["127.0.0.1:8000", "127.0.0.1:8000", 200],
+    ["localhost:8000", "localhost:8000", 200],
+    ["[::1]:8000", "[::1]:8000", 200],
+    ["localhost:3000", "localhost:8000", 401],
+    ["page.example:8000", "page.example:8000", 401],
+  ])("from %s that calls %s is let in only as the server's own, at a fixed address", async (from, host, status) => {
+    const { gateway } = await start();
+    const asked = get(`${gateway.httpUrl}/v1/models`, { headers: { host, origin: `http://${from}` } });
+    expect((await once(asked, "response"))[0].resume().statusCode).toBe(status);
   });
 
   test("that is named may read answers, streams and refusals", async () => {

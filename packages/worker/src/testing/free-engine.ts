@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import {
+  type Activity,
   BLOCK_TOKENS,
   type BlockHash,
   BlockHashChain,
   type CacheWatcher,
   type Capacity,
   type CostRates,
+  NO_DELIVERIES,
   type ServedModel,
   SlipstreamError,
   type TextFiles,
@@ -80,6 +82,10 @@ export class FreeEngine implements WorkerEngine {
     this.#model = { ...card, ready: true, textFiles: async () => textFiles };
     this.#options = options;
     this.info = { description: "nothing", kvCacheTokens: options.cacheTokens ?? 0 };
+  }
+
+  activity(): Activity {
+    return { ...NO_DELIVERIES, outputTokens: this.totals.tokens, running: this.#running, waiting: 0, kvUsage: 0 };
   }
 
   /** Those of a small model on a CPU, so that there is something to route by. */
