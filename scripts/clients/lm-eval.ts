@@ -25,7 +25,7 @@ interface Scores {
 let reference: Promise<Scores> | undefined;
 
 export async function checkLmEval({ url, model, modelFolder, apiKey }: Deployment, folder: string): Promise<string> {
-  reference ??= evaluate("hf", `pretrained=${modelFolder},dtype=float32`, folder, {});
+  reference ??= evaluate("hf", `pretrained=${modelFolder},dtype=float32`, folder, { OMP_NUM_THREADS: "1" });
   const { logprobs: expected, ...theirs } = await reference;
   const modelArguments = `base_url=${url}/v1/completions,model=${model},tokenizer=${modelFolder}`;
   const { logprobs, ...ours } = await evaluate("local-completions", modelArguments, folder, { OPENAI_API_KEY: apiKey });

@@ -219,7 +219,7 @@ describe.each(WAYS)("%s", (way) => {
       ["max_tokens", { max_tokens: 0 }],
       ["min_tokens", { min_tokens: 3, max_tokens: 2 }],
       ["stop", { stop: [""] }],
-      ["stop", { stop: Array(17).fill("a") }],
+      ["stop", { stop: Array(65).fill("a") }],
       ["stop", { stop: ["a".repeat(257)] }],
       ["logprobs", { top_logprobs: 21 }],
       ["logit_bias", { logit_bias: { 5: 101 } }],

@@ -19,7 +19,7 @@ export const LIMITS = {
   outputChoices: 2048,
   /** The schemas or choices that constrain an output, in characters of JSON. */
   grammarLength: 512 * 1024,
-  stopStrings: 16,
+  stopStrings: 64,
   stopStringLength: 256,
   stopTokenIds: 64,
   logitBiasEntries: 1000,

@@ -4,6 +4,7 @@ import type { Tokenizer } from "tokenizers";
 import { modelError } from "../json.ts";
 import { controlTokenBreaker } from "./control-tokens.ts";
 import { TOKENIZER_FILE } from "./files.ts";
+import { encodeInParts } from "./long-text.ts";
 import { FRAME_MARKERS } from "./markers.ts";
 import type { TokenizerFile } from "./tokenizer-file.ts";
 
@@ -73,8 +74,8 @@ async function loadTokenizer(file: TokenizerFile, mark: string): Promise<Tokeniz
 
 function boundedEncode(tokenizer: Tokenizer): Encoder["encode"] {
   let lastLongText: Promise<unknown> = Promise.resolve();
-  const encode = (text: string, addSpecialTokens: boolean): ReturnType<Tokenizer["encode"]> => {
-    const run = () => tokenizer.encode(text, null, { addSpecialTokens });
+  const encode = (text: string, addSpecialTokens: boolean): Promise<Int32Array> => {
+    const run = () => encodeInParts(tokenizer, text, addSpecialTokens);
     if (text.length <= LONG_TEXT_CHARS) return run();
     const encoding = lastLongText.then(run);
     lastLongText = encoding.then(
@@ -86,13 +87,13 @@ function boundedEncode(tokenizer: Tokenizer): Encoder["encode"] {
   return async (text, addSpecialTokens, limitTokens = Infinity) => {
     const sampleChars = Math.max(LONG_TEXT_CHARS, limitTokens * SAMPLE_CHARS_PER_TOKEN);
     if (text.length > sampleChars) {
-      const sampleTokens = (await encode(text.slice(0, sampleChars), false)).getLength();
+      const sampleTokens = (await encode(text.slice(0, sampleChars), false)).length;
       // What follows a sample can change only its last few tokens, which the factor of two more than covers.
       if (sampleTokens > 2 * limitTokens) {
         const message = `the prompt has over ${sampleTokens} tokens, but the model's context holds ${limitTokens}`;
         throw new SlipstreamError("invalid_argument", message);
       }
     }
-    return Int32Array.from((await encode(text, addSpecialTokens)).getIds());
+    return encode(text, addSpecialTokens);
   };
 }
