@@ -1,4 +1,4 @@
-"""Writes random bf16 weights into a Llama folder that holds a config.json, to time loading from disk."""
+"""Writes random bf16 weights into a folder that holds a config.json, to time loading or to convert for a peer."""
 
 import sys
 from pathlib import Path

@@ -229,6 +229,12 @@ describe("the weights id", () => {
     const { weightsId } = await buildModel(tinyModel("llama"));
     expect((await buildModel(change(new ModelCopy("llama")))).weightsId).not.toBe(weightsId);
   });
+
+  it("differs with one expert tuned", async () => {
+    const { weightsId } = await buildModel(tinyModel("qwen3_moe"));
+    const tune = changeBytes("model.layers.2.mlp.experts.3.down_proj.weight", 0, Infinity);
+    expect((await buildModel(tune(new ModelCopy("qwen3_moe")))).weightsId).not.toBe(weightsId);
+  });
 });
 
 describe("a program", () => {

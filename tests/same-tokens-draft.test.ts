@@ -23,48 +23,51 @@ const backends = backendsUnderTest()
   .filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS)
   .filter((backend, index, all) => all.findIndex(({ device }) => device === backend.device) === index);
 
-// These have a sliding window beside full attention, a sliding window alone, and learned positions.
-describe.each(
-  backends.flatMap((backend) => ["qwen2", "mistral", "gpt2"].map((family) => [family, backend.name, backend])),
-)("%s on %s", (family, _, backend) => {
-  const model = { folder: tinyModel(family), device: backend.device, load: withCheapDrafts(backend.load) };
-  let alone: Awaited<ReturnType<typeof aloneAndCold>>;
-  beforeAll(async () => {
-    alone = await withEngine({ ...model, draft: "off" }, (engine) => aloneAndCold(engine, requests));
-  });
+/** A sliding window beside full attention, a sliding window alone, learned positions, and experts. */
+const families = ["qwen2", "mistral", "gpt2", "qwen3_moe"];
 
-  describe.each([
-    ["lookup", "lookup"],
-    ["itself", "self"],
-    ["its int4 copy", { name: "draft", folder: tinyModel(family), quantization: "int4" }],
-    ["a drafter that is right, wrong and late at random", "lookup", true],
-  ])("drafted by %s", (_, draft, remote) => {
-    const withDrafts = (options, use) =>
-      withEngine({ ...model, draft, ...options }, async (engine) => {
-        const outputOf = ({ request }) => alone[Number(request.id)]?.tokens ?? [];
-        if (remote) engine.useDrafter(scriptedDrafter(outputOf, erratic(1)).drafter);
-        await use(engine);
-        const { proposedDrafts, acceptedDrafts } = engine.load();
-        expect(proposedDrafts).toBeGreaterThan(acceptedDrafts);
-        expect(acceptedDrafts).toBeGreaterThan(typeof draft === "object" || remote ? 40 : 0);
-      });
+describe.each(backends.flatMap((backend) => families.map((family) => [family, backend.name, backend])))(
+  "%s on %s",
+  (family, _, backend) => {
+    const model = { folder: tinyModel(family), device: backend.device, load: withCheapDrafts(backend.load) };
+    let alone: Awaited<ReturnType<typeof aloneAndCold>>;
+    beforeAll(async () => {
+      alone = await withEngine({ ...model, draft: "off" }, (engine) => aloneAndCold(engine, requests));
+    });
 
-    test("alone, then among others, cold, cached and resumed", () =>
-      withDrafts({ threads: 2 }, async (engine) => {
-        expect(await aloneAndCold(engine, requests)).toEqual(alone);
-        expect((await together(engine, requests)).answers).toEqual(alone);
-        expect(await together(engine, requests)).toEqual({
-          answers: alone,
-          cachedTokens: [96, 96, 96, 0, 0, 0, 0, 0, 0],
+    describe.each([
+      ["lookup", "lookup"],
+      ["itself", "self"],
+      ["its int4 copy", { name: "draft", folder: tinyModel(family), quantization: "int4" }],
+      ["a drafter that is right, wrong and late at random", "lookup", true],
+    ])("drafted by %s", (_, draft, remote) => {
+      const withDrafts = (options, use) =>
+        withEngine({ ...model, draft, ...options }, async (engine) => {
+          const outputOf = ({ request }) => alone[Number(request.id)]?.tokens ?? [];
+          if (remote) engine.useDrafter(scriptedDrafter(outputOf, erratic(1)).drafter);
+          await use(engine);
+          const { proposedDrafts, acceptedDrafts } = engine.load();
+          expect(proposedDrafts).toBeGreaterThan(acceptedDrafts);
+          expect(acceptedDrafts).toBeGreaterThan(typeof draft === "object" || remote ? 40 : 0);
         });
-        expect(await resumed(engine, requests, alone)).toEqual(alone);
-      }));
 
-    test("preempted, in small steps, with free blocks poisoned", () =>
-      withDrafts({ kvCacheTokens: 224, maxStepTokens: 13, poison: true }, async (engine) => {
-        await teachShortOutputs(engine);
-        expect((await together(engine, requests)).answers).toEqual(alone);
-        expect(engine.load().preemptions).toBeGreaterThan(0);
-      }));
-  });
-});
+      test("alone, then among others, cold, cached and resumed", () =>
+        withDrafts({ threads: 2 }, async (engine) => {
+          expect(await aloneAndCold(engine, requests)).toEqual(alone);
+          expect((await together(engine, requests)).answers).toEqual(alone);
+          expect(await together(engine, requests)).toEqual({
+            answers: alone,
+            cachedTokens: [96, 96, 96, 0, 0, 0, 0, 0, 0],
+          });
+          expect(await resumed(engine, requests, alone)).toEqual(alone);
+        }));
+
+      test("preempted, in small steps, with free blocks poisoned", () =>
+        withDrafts({ kvCacheTokens: 224, maxStepTokens: 13, poison: true }, async (engine) => {
+          await teachShortOutputs(engine);
+          expect((await together(engine, requests)).answers).toEqual(alone);
+          expect(engine.load().preemptions).toBeGreaterThan(0);
+        }));
+    });
+  },
+);

@@ -3,6 +3,8 @@ import { closeSync, openSync, readSync } from "node:fs";
 import { type Matrix, type Program, rowBytes, type Tensor } from "@slipstream/kernels";
 
 const WINDOWS_PER_TENSOR = 16;
+/** Experts come by the ten thousand, and from a cold disk 16 windows of each would delay the start by many seconds. */
+const WINDOWS_PER_EXPERT = 2;
 const WINDOW_BYTES = 2048;
 
 /** Names a forward pass over the tensors that have this id. */
@@ -19,17 +21,26 @@ export function identifyTensors(program: Program, addedTokens: readonly number[]
   const byToken = new Set(
     program.operations.flatMap((op) => (op.kind === "embed" ? op.tokens : op.kind === "sample" ? op.matrix : [])),
   );
-  const digestParts = ({ parts }: Matrix, rows: readonly number[] = []): string[] =>
-    parts.map((part) => digestTensor(part, rows));
+  const ofExperts = new Set(
+    program.operations.flatMap((op) => (op.kind === "experts" ? op.experts.flatMap(({ up, down }) => [up, down]) : [])),
+  );
+  const digestMatrix = ({ parts }: Matrix, id: number): string[] =>
+    parts.map((part) =>
+      digestTensor(part, byToken.has(id) ? addedTokens : [], ofExperts.has(id) ? WINDOWS_PER_EXPERT : undefined),
+    );
   const description = {
-    matrices: program.matrices.map((matrix, id) => digestParts(matrix, byToken.has(id) ? addedTokens : [])),
-    vectors: program.vectors.map((vector) => digestParts(vector)),
+    matrices: program.matrices.map(digestMatrix),
+    vectors: program.vectors.map(({ parts }) => parts.map((part) => digestTensor(part))),
   };
   return hash("sha256", JSON.stringify(description));
 }
 
 /** Covers a small tensor whole; a large one by evenly spaced windows from end to end, and the start of `extraRows`. */
-export function digestTensor({ type, rows, columns, source }: Tensor, extraRows: readonly number[] = []): string {
+export function digestTensor(
+  { type, rows, columns, source }: Tensor,
+  extraRows: readonly number[] = [],
+  windows = WINDOWS_PER_TENSOR,
+): string {
   const digest = createHash("sha256").update(`${type} ${rows} ${columns}`);
   if (source.kind === "random") return digest.update(JSON.stringify(source)).digest("hex");
   if (source.kind === "values") return digest.update(source.values).digest("hex");
@@ -37,7 +48,7 @@ export function digestTensor({ type, rows, columns, source }: Tensor, extraRows:
   const strideBytes = rowBytes(type, columns);
   const window = Buffer.alloc(Math.min(WINDOW_BYTES, rows * strideBytes));
   const lastStart = rows * strideBytes - window.length;
-  const gaps = Math.min(WINDOWS_PER_TENSOR - 1, Math.ceil(lastStart / window.length));
+  const gaps = Math.min(windows - 1, Math.ceil(lastStart / window.length));
   const starts = [
     ...Array.from({ length: gaps }, (_, gap) => Math.floor((gap * lastStart) / gaps)),
     lastStart,
