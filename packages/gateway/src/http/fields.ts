@@ -3,14 +3,16 @@ import { invalidField, type SlipstreamError } from "@slipstream/protocol";
 import { shownName } from "../field-names.ts";
 
 /** Fields that never change the output. */
-const IGNORED = new Set([
+export const IGNORED = new Set([
   "user",
   "metadata",
   "store",
   "service_tier",
   "safety_identifier",
   "prompt_cache_key",
+  "prompt_cache_options",
   "prompt_cache_retention",
+  "prediction",
   "parallel_tool_calls",
   "request_id",
   "cache_prompt",
@@ -21,7 +23,7 @@ const IGNORED = new Set([
 ]);
 
 /** Unsupported fields that clients send anyway, each with the values at which it does nothing. */
-const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
+export const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
   ["tools", [[]]],
   ["functions", [[]]],
   ["tool_choice", ["none", "auto"]],
@@ -32,9 +34,14 @@ const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
   ["echo", [false]],
   ["use_beam_search", [false]],
   ["length_penalty", [1]],
+  ["early_stopping", [false]],
   ["priority", [0]],
   ["bad_words", [[]]],
   ["continue_final_message", [false]],
+  ["include_reasoning", [true]],
+  ["detokenize", [true]],
+  ["spaces_between_special_tokens", [false]],
+  ["return_tokens_as_token_ids", [false]],
   ["return_token_strs", [false]],
   ["annotations", [[]]],
 ]);

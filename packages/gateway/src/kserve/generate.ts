@@ -4,7 +4,7 @@ import { renameField } from "../field-names.ts";
 import { Coalescer } from "../grpc/coalescer.ts";
 import { type ChoiceOutput, collect, type Header, type OutputSink, type Usage } from "../path/output.ts";
 import type { RequestPath } from "../path/request-path.ts";
-import { type Inference, kserveName } from "./request.ts";
+import type { Inference } from "./request.ts";
 import { Responses } from "./responses.ts";
 
 export type SendResponse = (response: ModelInferResponse, onSent?: () => void) => void;
@@ -48,8 +48,8 @@ export async function generateStreamed(
   }
 }
 
-function generate(path: RequestPath, { generation }: Inference, sink: OutputSink, exchange: Exchange): Promise<Usage> {
-  return path.generate(generation, sink, exchange).catch((error: unknown) => {
-    throw renameField(error, kserveName);
+function generate(path: RequestPath, inference: Inference, sink: OutputSink, exchange: Exchange): Promise<Usage> {
+  return path.generate(inference.generation, sink, exchange).catch((error: unknown) => {
+    throw renameField(error, inference.rename);
   });
 }

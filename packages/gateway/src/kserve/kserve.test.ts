@@ -134,6 +134,17 @@ test("sampling parameters may be strings or request parameters, and mean what th
   expect((await call("modelInfer", sampled({ seed: `${seed}` }))).parameters.seed).toEqual({ uint64Param: seed });
 });
 
+test("structured output is asked for as by HTTP, or under Triton's older name", async () => {
+  const { call, clients, service } = await start();
+  const structured_outputs = { choice: ["yes", "no"] };
+  await clients.ask("HTTP", { prompt: "Hi", structured_outputs });
+  await call("modelInfer", sampled({ structured_outputs }));
+  await call("modelInfer", sampled({ guided_decoding: JSON.stringify(structured_outputs) }));
+  const [byHttp, ...others] = service.requests.map(({ constraint }) => constraint);
+  expect(byHttp).toBeDefined();
+  expect(others).toEqual([byHttp, byHttp]);
+});
+
 test("log-probabilities are by token id, and the listed outputs are the only ones", async () => {
   const { call, service, codec } = await start();
   service.script = () => [[100], [200]];
@@ -167,6 +178,7 @@ test("a bad request is refused by the name of its tensor or parameter", async ()
     [/^sampling_parameters must be a JSON object/, sampled([])],
     [/^temperature must be a number/, sampled({ temperature: "" })],
     [/^logprobs must be a whole number/, sampled({ logprobs: 21 })],
+    [/^guided_choice must be a list/, sampled({ guided_choice: [] })],
     [/^lora_name is not supported/, sampled({ lora_name: "doll" })],
   ];
   for (const [details, request] of refusals) {

@@ -4,6 +4,7 @@ import type { InferParameter, ModelInferRequest } from "@slipstream/protocol/gen
 import type { GenerationRequest, Unchecked } from "@slipstream/protocol/request";
 import { shownName } from "../field-names.ts";
 import { Fields, isRecord } from "../http/fields.ts";
+import { renameOutputFormat, takeOutputFormat } from "../http/output-format.ts";
 import { takeParameters } from "../http/parameters.ts";
 import { checkVersion } from "./metadata.ts";
 import { type Inputs, OUTPUTS, type OutputName, readInputs } from "./tensors.ts";
@@ -11,7 +12,7 @@ import { type Inputs, OUTPUTS, type OutputName, readInputs } from "./tensors.ts"
 /** Request parameters that Triton keeps for itself. */
 const TRANSPORT_PARAMETER = /^(priority|timeout|triton_.*)$/;
 /** Sampling parameters whose strings are text. Any other string spells a number, a boolean or JSON. */
-const TEXT_PARAMETERS = new Set(["stop", "cache_salt"]);
+const TEXT_PARAMETERS = new Set(["stop", "cache_salt", "guided_json"]);
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 
 export interface Inference {
@@ -21,6 +22,8 @@ export interface Inference {
   /** What goes before each choice's text. */
   readonly prefix: string;
   readonly outputs: readonly OutputName[];
+  /** The name that this request has for a field of the request path. */
+  rename(field: string): string;
 }
 
 export function readInference(request: ModelInferRequest): Inference {
@@ -35,21 +38,25 @@ export function readInference(request: ModelInferRequest): Inference {
   const outputs = outputsOf(request, inputs);
   const needsScores = outputs.includes("logprobs") || outputs.includes("cumulative_logprob");
 
-  const sampling = new Fields(samplingOf(request, inputs));
+  // Triton's older name for `structured_outputs`.
+  const { guided_decoding, ...given } = samplingOf(request, inputs);
+  const sampling = new Fields({ ...given, structured_outputs: given.structured_outputs ?? guided_decoding });
+  const asked = takeOutputFormat(sampling);
   const generation = {
     ...takeParameters(sampling),
     model: request.modelName,
     prompts: [{ kind: "text", text }],
     maxTokens: sampling.take("max_tokens"),
     topLogprobs: sampling.take("logprobs") ?? (needsScores ? 0 : undefined),
+    outputFormat: asked?.outputFormat,
     returnPromptTokenIds: outputs.includes("num_input_tokens"),
   };
   sampling.refuseTheRest();
-  return { id: request.id, generation, isStreamed: stream, prefix: excludesInput ? "" : text, outputs };
+  const rename = (field: string) => kserveName(renameOutputFormat(field, asked));
+  return { id: request.id, generation, isStreamed: stream, prefix: excludesInput ? "" : text, outputs, rename };
 }
 
-/** The name that a KServe request has for a field of the request path. */
-export function kserveName(field: string): string {
+function kserveName(field: string): string {
   if (field === "model") return "model_name";
   return field === "top_logprobs" ? "logprobs" : field.replace(/^prompts.*/, "text_input");
 }
@@ -65,7 +72,7 @@ function outputsOf({ outputs }: ModelInferRequest, inputs: Inputs): OutputName[]
 }
 
 /** As in Triton, the request's own parameters count only where there is no `sampling_parameters` tensor. */
-function samplingOf({ parameters }: ModelInferRequest, { sampling_parameters: json }: Inputs): object {
+function samplingOf({ parameters }: ModelInferRequest, { sampling_parameters: json }: Inputs): Record<string, unknown> {
   const given = json === undefined ? plainValues(parameters) : parseJsonText(json, "sampling_parameters", "an object");
   if (!isRecord(given)) throw invalidField("sampling_parameters", "must be a JSON object");
   for (const [name, value] of Object.entries(given)) {

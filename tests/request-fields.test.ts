@@ -1,0 +1,160 @@
+/** Holds docs/request-fields.md to what the server does, and the gRPC API to all that HTTP reaches. */
+import { readFileSync } from "node:fs";
+import { loadSync } from "@grpc/proto-loader";
+import { servedModel, startScriptedGateway } from "@slipstream/gateway/testing";
+import { afterAll, describe, expect, test } from "vitest";
+import { chatCompletions } from "../packages/gateway/src/http/chat.ts";
+import { completions } from "../packages/gateway/src/http/completions.ts";
+import { HARMLESS_VALUES, IGNORED } from "../packages/gateway/src/http/fields.ts";
+import { readCall } from "../packages/gateway/src/http/generation.ts";
+import { MODELS, TEMPLATES, TOOLS, textFilesWith } from "./support/templates.ts";
+
+const page = readFileSync("docs/request-fields.md", "utf8");
+const section = (title) => page.split(`\n## ${title}\n`)[1].split("\n## ")[0];
+const quoted = (text) => [...text.matchAll(/`([^`]+)`/g)].map(([, code]) => code);
+const rowsOf = (title) =>
+  section(title)
+    .match(/^\| `.*/gm)
+    .map((line) => line.split("|").slice(1, -1).map(quoted));
+const supportedIn = (...titles) =>
+  titles.flatMap(rowsOf).map(([[field], [example], , , [grpc]]) => ({ field, example: JSON.parse(example), grpc }));
+const fieldsOf = (rows) => rows.map(({ field }) => field);
+
+const ignored = quoted(section("Ignored"));
+const refused = rowsOf("Refused").flatMap(([fields, values]) =>
+  fields.map((field) => ({ field, accepted: values.map((value) => JSON.parse(value)) })),
+);
+const messageRows = supportedIn("A message");
+const message = { role: "assistant", content: "Hi" };
+const ENDPOINTS = [
+  {
+    path: "completions",
+    endpoint: completions,
+    plain: { prompt: "Hi" },
+    supported: supportedIn("Both endpoints", "Completions alone"),
+    openaiTypes: "completions.d.ts",
+  },
+  {
+    path: "chat/completions",
+    endpoint: chatCompletions,
+    plain: { messages: [{ role: "user", content: "Hi" }] },
+    supported: supportedIn("Both endpoints", "Chat completions alone"),
+    openaiTypes: "chat/completions/completions.d.ts",
+  },
+];
+/** What a field needs beside it, to have any effect. */
+const COMPANIONS = {
+  include_stop_str_in_output: { stop: "plus" },
+  stream_options: { stream: true },
+  top_logprobs: { logprobs: true },
+  tool_choice: { tools: TOOLS },
+  parallel_tool_calls: { tools: TOOLS, tool_choice: "required" },
+};
+
+const files = await textFilesWith(`${TEMPLATES}/${MODELS.qwen3.template}`, [], MODELS.qwen3.ordinary);
+const sizes = { maxModelTokens: 4096, vocabularySize: 390 };
+const { gateway, service, codec, close } = await startScriptedGateway(servedModel(files, sizes));
+afterAll(close);
+const showsAll = { ...files, "chat_template.jinja": "{{ messages | tojson }}" };
+service.served.push(servedModel(showsAll, { ...sizes, name: "my-model" }));
+const wordsAfterBos = [...(await codec.encode("two plus two"))];
+service.script = () => [wordsAfterBos, codec.endTokens, Array(sizes.maxModelTokens).fill(1)];
+
+/** The answer, and what the engine was asked, less what differs between equal requests. */
+async function outcome(path, body) {
+  service.requests.length = 0;
+  const response = await fetch(`${gateway.httpUrl}/v1/${path}`, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ model: "test/model", seed: 1, ...body }),
+  });
+  const text = (await response.text()).replace(/"id":"[^"]*"|"created":\d+/g, "");
+  return { status: response.status, text, asked: service.requests.map((request) => ({ ...request, id: "" })) };
+}
+
+async function expectEffect(path, without, withField) {
+  const [before, after] = [await outcome(path, without), await outcome(path, withField)];
+  expect([before.status, after.status], after.text).toEqual([200, 200]);
+  expect(after).not.toEqual(before);
+}
+
+function watched(object, names) {
+  return new Proxy(object, {
+    get(target, name) {
+      names.add(name);
+      return target[name];
+    },
+  });
+}
+
+describe.each(ENDPOINTS)("/v1/$path", ({ path, endpoint, plain, supported, openaiTypes }) => {
+  test.each(supported)("$field has an effect", ({ field, example }) => {
+    const without = { ...plain, ...COMPANIONS[field] };
+    return expectEffect(path, without, { ...without, [field]: example });
+  });
+
+  test("the ignored fields, nulls and accepted values have none", async () => {
+    const expected = await outcome(path, plain);
+    const everyNull = [...supported, ...refused].filter(
+      ({ field }) => !["model", "seed", ...Object.keys(plain)].includes(field),
+    );
+    for (const extra of [
+      Object.fromEntries(ignored.map((field) => [field, "anything"])),
+      Object.fromEntries(everyNull.map(({ field }) => [field, null])),
+      ...refused.flatMap(({ field, accepted }) => accepted.map((value) => ({ [field]: value }))),
+      { tools: [], tool_choice: "none", parallel_tool_calls: false, echo: false },
+    ]) {
+      expect(await outcome(path, { ...plain, ...extra })).toEqual(expected);
+    }
+  });
+
+  test("the refused fields, and the other endpoint's, are refused by name", async () => {
+    const passes = [...fieldsOf(supported), "parallel_tool_calls"];
+    const others = ENDPOINTS.flatMap((other) => other.supported).filter(({ field }) => !passes.includes(field));
+    for (const field of fieldsOf([...refused, ...others])) {
+      const { status, text } = await outcome(path, { ...plain, [field]: "anything" });
+      expect([status, JSON.parse(text).error.param]).toEqual([400, field]);
+    }
+  });
+
+  test("every field that the server reads is listed as supported", () => {
+    const names = new Set();
+    readCall(endpoint, watched(plain, names));
+    // A chat reads this one only to refuse it.
+    if (endpoint === chatCompletions) names.delete("add_special_tokens");
+    for (const name of Object.keys(plain)) names.add(name);
+    expect(names).toEqual(new Set(fieldsOf(supported)));
+  });
+
+  test("every field of OpenAI's package is listed", () => {
+    const types = readFileSync(`node_modules/openai/resources/${openaiTypes}`, "utf8");
+    const published = /^export interface \w+CreateParamsBase \{$(.*?)^\}/ms.exec(types)[1].match(/(?<=^ {4})\w+/gm);
+    expect(published).toContain("temperature");
+    expect([...fieldsOf([...supported, ...refused]), ...ignored]).toEqual(expect.arrayContaining(published));
+  });
+});
+
+test.each(messageRows)("a message's $field has an effect", ({ field, example }) => {
+  const chat = (only) => ({ model: "my-model", messages: [only] });
+  return expectEffect("chat/completions", chat(message), chat({ ...message, [field]: example }));
+});
+
+test("every field that the server reads of a message, ignores or accepts is listed", () => {
+  const names = new Set();
+  readCall(chatCompletions, { messages: [watched(message, names)] });
+  expect(names).toEqual(new Set(fieldsOf(messageRows)));
+  const supported = fieldsOf(ENDPOINTS.flatMap(({ supported }) => supported));
+  expect([...IGNORED].filter((field) => !supported.includes(field))).toEqual(ignored);
+  expect(new Map([...HARMLESS_VALUES].filter(([field]) => !supported.includes(field)))).toEqual(
+    new Map(refused.flatMap(({ field, accepted }) => (accepted.length > 0 ? [[field, accepted]] : []))),
+  );
+});
+
+test("each supported field has its like in the gRPC API", () => {
+  const proto = loadSync("packages/protocol/proto/slipstream/v1/inference.proto", { keepCase: true });
+  for (const { grpc } of [...ENDPOINTS.flatMap(({ supported }) => supported), ...messageRows]) {
+    const [owner, member] = grpc.split(".");
+    const definition = proto[`slipstream.v1.${owner}`];
+    expect(definition.type?.field.map(({ name }) => name) ?? Object.keys(definition), grpc).toContain(member);
+  }
+});
