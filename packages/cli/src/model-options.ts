@@ -12,9 +12,9 @@ export async function resolveModelOptions(
 ): Promise<{ options: ModelOptions; deviceReason: string }> {
   await ensureAddon();
   const { device, reason } = chooseDevice(flags.device);
-  const { threads, quantize: quantization, kvCacheDtype: kvType } = flags;
+  const { threads, quantize: quantization, kvCacheDtype: kvType, predictor } = flags;
   return {
-    options: { ...(await prepareWeights(model, flags)), device, threads, quantization, kvType },
+    options: { ...(await prepareWeights(model, flags)), device, threads, quantization, kvType, predictor },
     deviceReason: reason,
   };
 }

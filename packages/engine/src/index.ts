@@ -13,6 +13,8 @@ export {
 } from "./options.ts";
 export { streamableFolder } from "./pack/cached-pack.ts";
 export { type PackProgress, writePack } from "./pack/write-pack.ts";
+export type { Calibration } from "./predictor/calibrate.ts";
+export { writeCalibratedPack } from "./predictor/calibrated-pack.ts";
 export { type Achieved, MIXED_LENGTHS } from "./profile/analysis.ts";
 export { type Breakdown, type Profile, type ProfileOptions, profileModel } from "./profile/profile-model.ts";
 export { startEngine } from "./start-engine.ts";

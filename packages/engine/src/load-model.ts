@@ -20,10 +20,10 @@ export interface LoadedModel extends BuiltModel {
 }
 
 export async function loadModel(options: EngineOptions, load: typeof loadRunner): Promise<LoadedModel> {
-  const { folder, device, offload, kvType = "auto", randomWeights = false, machineShare = 1 } = options;
+  const { folder, device, offload, kvType = "auto", machineShare = 1 } = options;
   const limits = resolveLimits(device, options);
   const [built, textFiles] = await Promise.all([
-    buildModel(folder, { randomWeights }),
+    buildModel(folder, options),
     readTextFiles(folder, { chatTemplatePath: options.chatTemplatePath }),
   ]);
   const { program, contextTokens, vocabularySize, weightsId } = built;

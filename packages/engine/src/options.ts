@@ -10,6 +10,8 @@ export interface ModelOptions {
   readonly kvType?: KvType;
   /** Runs from `config.json` alone. */
   readonly randomWeights?: boolean;
+  /** Computes only the neurons that a calibrated pack's predictors name, which changes tokens. */
+  readonly predictor?: boolean;
   /** Leaves on disk the weights that do not fit a budget. `streamableFolder` gives a folder that allows it. */
   readonly offload?: OffloadOptions;
 }

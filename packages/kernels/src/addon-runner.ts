@@ -1,5 +1,6 @@
 import { type ErrorCode, SlipstreamError } from "@slipstream/protocol";
 import { type AddonName, loadAddon, type NativeRunner } from "./addon.ts";
+import type { Calibrator, FittedPredictor } from "./calibration.ts";
 import type { StepResult } from "./plan.ts";
 import type { Program } from "./program.ts";
 import type { Ceilings, Runner, RunnerInfo, RunnerOptions } from "./runner.ts";
@@ -80,8 +81,25 @@ class Connection {
   }
 }
 
+function calibratorOf(connection: Connection): Calibrator {
+  const { native } = connection;
+  const call = async (start: () => void) => connection.call<Float32Array[]>("cannot calibrate", start);
+  return {
+    feed: async (rows) => void (await call(() => native.feed(rows))),
+    readBuffer: async (buffer, rows) => (await call(() => native.readBuffer(buffer, rows)))[0] as Float32Array,
+    async fitPredictor(operation, inputs, rank) {
+      const [narrow, inBias, out, outBias] = await call(() => native.fitPredictor(operation, inputs, rank));
+      return { in: narrow, inBias, out, outBias } as FittedPredictor;
+    },
+  };
+}
+
 /** Loads a program into one addon, off the event loop, with none of the checks that `loadRunner` adds for serving. */
-export async function openRunner(name: AddonName, program: Program, options: RunnerOptions): Promise<Runner> {
+export async function openRunner(
+  name: AddonName,
+  program: Program,
+  options: RunnerOptions,
+): Promise<Runner & Calibrator> {
   const connection = new Connection(name, program, { ...options, threads: options.threads ?? defaultThreads() });
   const { native } = connection;
   let timed = false;
@@ -97,5 +115,6 @@ export async function openRunner(name: AddonName, program: Program, options: Run
     },
     measureCeilings: () => connection.call<Ceilings>("cannot measure ceilings", () => native.measureCeilings()),
     close: () => connection.close(),
+    ...calibratorOf(connection),
   };
 }

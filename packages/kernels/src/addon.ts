@@ -10,12 +10,15 @@ import type { Device, Quantization, RunnerOptions } from "./runner.ts";
 /** `cuda_host` runs the CUDA kernels on the host, for tests. */
 export type AddonName = Device | "cuda_host";
 
-/** A method throws at once on bad input. Otherwise the first four each give the listener one outcome, in order. */
+/** A method throws at once on bad input. Otherwise all but the last two each give the listener one outcome, in order. */
 export interface NativeRunner {
   allocateCache(blocksPerPool: readonly number[]): void;
   submit(plan: Plan, timed: boolean): void;
   poisonBlocks(pool: number, blocks: Int32Array): void;
   measureCeilings(): void;
+  feed(rows: Float32Array): void;
+  readBuffer(buffer: number, rows: number): void;
+  fitPredictor(operation: number, inputs: readonly Float32Array[], rank: number): void;
   /** Whether the runner keeps the event loop alive. */
   keepAlive(on: boolean): void;
   close(): void;

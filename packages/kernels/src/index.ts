@@ -1,6 +1,8 @@
 export { assemblePlan, PLAIN_ADMISSION } from "./assemble-plan.ts";
+export type * from "./calibration.ts";
 export { availableTargets, chooseDevice, type DeviceChoice } from "./device.ts";
-export { loadRunner } from "./load-runner.ts";
+export { loadCalibrationRunner, loadRunner } from "./load-runner.ts";
+export * from "./neurons.ts";
 export * from "./pack-rows.ts";
 export * from "./plan.ts";
 export type * from "./program.ts";

@@ -1,5 +1,6 @@
 import { SlipstreamError } from "@slipstream/protocol";
 import { openRunner } from "./addon-runner.ts";
+import type { CalibrationRunner } from "./calibration.ts";
 import { chooseDevice } from "./device.ts";
 import { isQuantized } from "./pack-rows.ts";
 import type { Program } from "./program.ts";
@@ -22,6 +23,16 @@ export async function loadRunner(program: Program, options: RunnerOptions): Prom
   ) {
     throw new SlipstreamError("invalid_argument", "--weight-memory and quantised packs need --device cpu");
   }
+  if (device === "cuda" && program.operations.some((operation) => operation.kind === "linear" && operation.predicted)) {
+    throw new SlipstreamError("invalid_argument", "--predictor needs --device cpu");
+  }
   if (device === "cuda") await checkAgainstCpu(open, open, program, options);
   return open(program, options);
+}
+
+export function loadCalibrationRunner(
+  program: Program,
+  options: Omit<RunnerOptions, "device">,
+): Promise<CalibrationRunner> {
+  return openRunner("cpu", program, { ...options, device: "cpu" });
 }

@@ -5,7 +5,8 @@ import { afterAll, describe, expect, it } from "vitest";
 import { SAMPLE } from "./plan.ts";
 import { syntheticProgram } from "./synthetic-program.ts";
 import { backendsUnderTest } from "./testing/backends.ts";
-import { DEFAULT_OPTIONS, Driver } from "./testing/driver.ts";
+import { budget, decode, leastBytes } from "./testing/budgets.ts";
+import { Driver } from "./testing/driver.ts";
 import { Random } from "./testing/noise.ts";
 import { storeInPack } from "./testing/packs.ts";
 import { LAYER_NORMED, TINY } from "./testing/shapes.ts";
@@ -27,13 +28,6 @@ const SHAPES = [
 ];
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const budget = (weightMemoryBytes, naive = false) => ({ offload: { weightMemoryBytes, naive } });
-
-async function leastBytes(backend, program, options = {}) {
-  const refusal = await backend.load(program, { ...DEFAULT_OPTIONS, ...options, ...budget(1, true) }).catch(String);
-  const [, amount, unit] = /--weight-memory is too small: this model needs at least (\d+)([KM])iB$/.exec(refusal);
-  return amount * (unit === "K" ? 2 ** 10 : 2 ** 20);
-}
 
 /** A prompt chunk with more outputs than the output layer takes at once, a short one, and then decodes. */
 function scored(backend, program, options) {
@@ -42,22 +36,6 @@ function scored(backend, program, options) {
     outputs: await driver.score(new Random(1).list(length, TINY.vocabularySize), chunks),
     info: driver.runner.info,
   }));
-}
-
-/** The traffic of some decode steps. */
-function decode(backend, program, options, tokens) {
-  return Driver.using(backend, program, options, async (driver) => {
-    const traffic = [];
-    const { submit, info } = driver.runner;
-    driver.runner.submit = async (plan) => {
-      const result = await submit(plan);
-      traffic.push(result.traffic);
-      return result;
-    };
-    const sequence = driver.admit();
-    for (const token of tokens) await driver.span(sequence, [token], [SAMPLE]);
-    return { traffic, info };
-  });
 }
 
 describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("weights on disk, on $name", (backend) => {

@@ -96,6 +96,13 @@ export interface Linear {
   readonly accumulate: boolean;
   /** Only with `accumulate`: the output passes through this norm before it is added. */
   readonly outputNorm?: Norm;
+  /**
+   * Its input is what a ReLU has just written, and so mostly zeros. A back end may then hold the matrix by column, one
+   * for each neuron, and read only the columns that a step needs. It accumulates, and has no norm or activation.
+   */
+  readonly sparse?: boolean;
+  /** On the ReLU before a `sparse` linear: a predictor has written the output, and its zeros stay zeros. */
+  readonly predicted?: boolean;
   readonly output: number;
 }
 

@@ -23,6 +23,8 @@ export interface SyntheticShape {
   readonly norm: Norm["kind"];
   readonly activation: Activation;
   readonly gated: boolean;
+  /** Of the down matrices, after a ReLU. */
+  readonly sparse?: boolean;
   readonly biases: boolean;
   readonly headNorms: boolean;
   /** Each branch's output is normed before it is added, and the embedding is scaled. */
@@ -139,7 +141,7 @@ function layer(shape: SyntheticShape, weights: RandomWeights, attention: Pick<At
       ? [mixture(shape, shape.experts, weights)]
       : [
           { ...product(BUFFER.residual, width, BUFFER.hidden, hiddenRows), activation, gated },
-          product(BUFFER.hidden, feedForward, BUFFER.residual, [width]),
+          { ...product(BUFFER.hidden, feedForward, BUFFER.residual, [width]), sparse: shape.sparse },
         ]),
   ] satisfies Operation[];
 }

@@ -34,6 +34,8 @@ const manifestSchema = z.object({
   randomWeights: z.boolean(),
   /** Of the checkpoint that was packed, so that the pack has its fingerprint. */
   tensorsId: z.string(),
+  /** Where the pack was calibrated. The id is a hash of the predictors' weights. */
+  predictor: z.object({ rank: size, id: z.string() }).optional(),
   rowsBytes: size,
   textChecksums: z.record(z.string(), z.string()),
   tensors: z.record(z.string(), packedTensor),

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { MODEL_ARGUMENT, revisionFlag } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
-import { nonEmpty } from "../flags/parsers.ts";
+import { integer, nonEmpty } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
 import type { PackFlags } from "./pack/run.ts";
 
@@ -13,6 +13,12 @@ export function packCommand(): Command {
     .addOption(
       new Option("--quantize <type>", "quantise the weights").choices(["none", "int8", "int4"]).default("none"),
     )
+    .option("--calibrate <file>", "fit a ReLU model's predictor to this text, for --predictor", nonEmpty)
+    .option(
+      "--predictor-rank <n>",
+      "the predictor's rank (default: 128, or a quarter of a narrow model's width)",
+      integer(1),
+    )
     .addOption(revisionFlag())
     .option("--random-weights", "make up the weights, to measure speed from a config.json alone")
     .addHelpText(
@@ -20,6 +26,7 @@ export function packCommand(): Command {
       examples(
         "pack HuggingFaceTB/SmolLM2-1.7B-Instruct --quantize int8 --output ./smollm2-int8",
         "serve ./smollm2-int8 --weight-memory 1GiB",
+        "pack ./opt-6.7b --calibrate sample.txt --output ./opt-packed",
       ),
     )
     .action(async (model: string, flags: PackFlags) => {

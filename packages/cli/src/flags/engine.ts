@@ -12,6 +12,7 @@ export interface ModelFlags {
   readonly kvCacheDtype: KvType;
   /** In bytes. */
   readonly weightMemory?: number;
+  readonly predictor?: boolean;
 }
 
 /** How much of a device a model takes, and how its steps are cut. */
@@ -58,7 +59,8 @@ export function addModelFlags(command: Command, quantization: Quantization = "no
     .addOption(
       new Option("--kv-cache-dtype <type>", "how keys and values are stored").choices(["auto", "fp8"]).default("auto"),
     )
-    .option("--weight-memory <size>", "memory for weights, such as 2GiB; the rest is read from disk", byteSize);
+    .option("--weight-memory <size>", "memory for weights, such as 2GiB; the rest is read from disk", byteSize)
+    .option("--predictor", "compute only the neurons that a calibrated pack predicts; this changes tokens");
 }
 
 export function addCapacityFlags(command: Command): Command {

@@ -8,8 +8,10 @@ import {
   readVocabulary,
 } from "@slipstream/model";
 import { type Manifest, readManifest } from "@slipstream/model/pack";
+import type { ModelOptions } from "../options.ts";
 import { NamedWeights } from "../pack/named-weights.ts";
 import { PackedWeights } from "../pack/packed-weights.ts";
+import { withPackedPredictors } from "../predictor/predicting-model.ts";
 import { type Architecture, type Config, configError } from "./config.ts";
 import { gemma3, gemma3Text } from "./gemma3.ts";
 import { gpt2 } from "./gpt2.ts";
@@ -35,6 +37,8 @@ export interface BuiltModel {
   readonly tensorNames: ReadonlyMap<Tensor, string>;
   /** Where the weights are a pack's. */
   readonly pack: Manifest | undefined;
+  /** Where the program has predictors. */
+  readonly predictor?: Manifest["predictor"];
 }
 
 /** By `model_type`. */
@@ -45,7 +49,7 @@ const ARCHITECTURES = new Map<unknown, Architecture>(
 /** Turns a model folder into a program. It reads headers and small samples, and leaves the weights to the runner. */
 export async function buildModel(
   folder: ModelFolder,
-  { randomWeights = false }: { readonly randomWeights?: boolean | undefined } = {},
+  { randomWeights = false, predictor = false }: Pick<ModelOptions, "randomWeights" | "predictor"> = {},
 ): Promise<BuiltModel> {
   const pack = randomWeights ? undefined : await readManifest(folder);
   const config = await readConfig(folder);
@@ -64,7 +68,8 @@ export async function buildModel(
   const { program, vocabularySize } = builder.finish();
   const tensorsId = pack?.tensorsId ?? identifyTensors(program, vocabulary?.addedTokens ?? []);
   const weightsId = identifyWeights(program, tensorsId);
-  return { program, contextTokens, vocabularySize, weightsId, tensorsId, tensorNames: weights.names, pack };
+  const model = { program, contextTokens, vocabularySize, weightsId, tensorsId, tensorNames: weights.names, pack };
+  return predictor ? withPackedPredictors(model, weights) : model;
 }
 
 async function storedWeights(folder: ModelFolder, pack: Manifest | undefined): Promise<Weights> {

@@ -16,6 +16,8 @@ import type { GatedFeedForward, NormWeights, Projection } from "./weights.ts";
 export interface Rows {
   readonly buffer: number;
   readonly norm?: NormWeights;
+  /** They come from a ReLU. */
+  readonly sparse?: boolean;
 }
 
 export interface Attention {
@@ -156,9 +158,10 @@ export class ProgramBuilder {
       ...(x.norm && { norm: this.#norm(x.norm) }),
       matrix: this.#matrix([first.weight, ...rest.map((part) => part.weight)]),
       ...(first.bias && { bias: this.#vector([first.bias, ...rest.flatMap((part) => part.bias ?? [])]) }),
+      ...(x.sparse && epilogue.accumulate && !epilogue.outputNorm && { sparse: true }),
       ...epilogue,
     });
-    return { buffer: epilogue.output };
+    return { buffer: epilogue.output, sparse: epilogue.activation === "relu" };
   }
 
   #norm({ kind, weight, weightOffset, bias, epsilon }: NormWeights): Norm {

@@ -1,5 +1,6 @@
-import { assemblePlan, PLAIN_ADMISSION, type Program, type Runner, SAMPLE } from "@slipstream/kernels";
+import { assemblePlan, type Operation, PLAIN_ADMISSION, type Program, type Runner, SAMPLE } from "@slipstream/kernels";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { branchesOf } from "../architectures/branches.ts";
 import { expertBytesRead } from "../cost/experts.ts";
 import { sum } from "../statistics.ts";
 
@@ -51,20 +52,14 @@ export async function chooseSkips(runner: Runner, program: Program, sample: read
   return choices.reduce((best, choice) => (speedUp(choice) > speedUp(best) ? choice : best));
 }
 
-function listBranches({ operations }: Program, matrixBytes: readonly number[]) {
-  const branches: Branch[] = [];
-  let [run, bytes] = [[] as number[], 0];
-  for (const [index, operation] of operations.entries()) {
-    if (operation.kind === "embed") continue;
-    run.push(index);
-    if (operation.kind === "experts") bytes += expertBytesRead(operation, matrixBytes, 1);
-    else if (operation.kind !== "attend") bytes += matrixBytes[operation.matrix] as number;
-    const endsBranch = operation.kind === "linear" ? operation.accumulate : operation.kind === "experts";
-    if (!endsBranch) continue;
-    branches.push({ operations: run, bytes });
-    [run, bytes] = [[], 0];
-  }
-  return { branches, stepBytes: bytes + sum(branches.map((branch) => branch.bytes)) };
+function listBranches(program: Program, matrixBytes: readonly number[]) {
+  const bytesOf = (index: number): number => {
+    const operation = program.operations[index] as Operation;
+    if (operation.kind === "experts") return expertBytesRead(operation, matrixBytes, 1);
+    return "matrix" in operation ? (matrixBytes[operation.matrix] as number) : 0;
+  };
+  const branches = branchesOf(program).map((operations) => ({ operations, bytes: sum(operations.map(bytesOf)) }));
+  return { branches, stepBytes: sum([...program.operations.keys()].map(bytesOf)) };
 }
 
 function operationsOf(branches: readonly Branch[]): Int32Array {

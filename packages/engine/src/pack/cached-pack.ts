@@ -6,10 +6,10 @@ import type { Program, Quantization } from "@slipstream/kernels";
 import { type ModelFolder, readTextFiles } from "@slipstream/model";
 import { FORMAT_VERSION, MANIFEST_FILE, packCachePath } from "@slipstream/model/pack";
 import { SlipstreamError } from "@slipstream/protocol";
-import { buildModel } from "../architectures/index.ts";
+
 import { quantizationOf } from "./quantization.ts";
 import { type NamedEntry, sectionsOf } from "./sections.ts";
-import { type PackOptions, writePack } from "./write-pack.ts";
+import { modelToPack, type PackOptions, writePack } from "./write-pack.ts";
 
 /** An attempt whose files have not changed for this long belongs to a process that was killed. */
 const ABANDONED_MS = 600_000;
@@ -23,8 +23,8 @@ export interface StreamingOptions extends Omit<PackOptions, "outputPath" | "quan
  * have the rows that a pack would, and otherwise a pack in the cache, which is written on the first call.
  */
 export async function streamableFolder(options: StreamingOptions): Promise<ModelFolder> {
-  const { folder, randomWeights, quantization: asked = "none" } = options;
-  const model = await buildModel(folder, { randomWeights });
+  const { folder, quantization: asked = "none" } = options;
+  const model = await modelToPack(options);
   // A GPU makes fp8 from the stored precision, as the rows arrive.
   const quantization = quantizationOf(model, asked === "fp8" ? "none" : asked);
   const entries = sectionsOf(model, quantization).flat();

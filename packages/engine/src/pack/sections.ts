@@ -1,5 +1,12 @@
 import { hash } from "node:crypto";
-import { matrixQuantizations, type PackEntry, type Section, type StoredType, type Tensor } from "@slipstream/kernels";
+import {
+  bundleNeurons,
+  matrixQuantizations,
+  type PackEntry,
+  type Section,
+  type StoredType,
+  type Tensor,
+} from "@slipstream/kernels";
 import type { PackQuantization } from "@slipstream/model/pack";
 import type { BuiltModel } from "../architectures/index.ts";
 import { wholeOf } from "../architectures/weights.ts";
@@ -19,12 +26,13 @@ export function sectionsOf(model: BuiltModel, quantization: PackQuantization): S
   }
   for (const part of program.vectors.flatMap((vector) => vector.parts)) types.set(part, part.type);
 
-  return [...types].flatMap(([tensor, type]) => {
+  const entries = [...types].flatMap(([tensor, type]) => {
     const name = tensorNames.get(tensor);
     // What has no name, such as rotary frequencies, is computed from the config.
     if (name === undefined) return [];
     // Rows of another tensor, or of another model's pack, then fail their checksums.
     const checksumSeed = hash("sha256", `${tensorsId} ${name} ${type}`, "buffer").readUInt32LE();
-    return [[{ name, tensor, type, transposed: false, checksumSeed }]];
+    return { name, tensor, type, transposed: false, checksumSeed };
   });
+  return bundleNeurons(program, entries);
 }

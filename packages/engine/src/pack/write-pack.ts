@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { layOutPack, type PackLayout, writePackRows } from "@slipstream/kernels";
+import { layOutPack, type PackLayout, type Predictor, writePackRows } from "@slipstream/kernels";
 import { type ModelFolder, readTextFiles } from "@slipstream/model";
 import {
   areLeftovers,
@@ -14,7 +14,8 @@ import {
   textChecksums,
 } from "@slipstream/model/pack";
 import { abortError, SlipstreamError } from "@slipstream/protocol";
-import { buildModel } from "../architectures/index.ts";
+import { type BuiltModel, buildModel } from "../architectures/index.ts";
+import { withFittedPredictors } from "../predictor/predicting-model.ts";
 import { quantizationOf } from "./quantization.ts";
 import { type NamedEntry, sectionsOf } from "./sections.ts";
 
@@ -30,6 +31,8 @@ export interface PackOptions {
   readonly outputPath: string;
   readonly quantization?: PackQuantization;
   readonly randomWeights?: boolean;
+  /** By default, those that the model has if it is itself a pack. */
+  readonly predictors?: readonly Predictor[];
   readonly onProgress?: (progress: PackProgress) => void;
   readonly signal?: AbortSignal;
 }
@@ -37,13 +40,14 @@ export interface PackOptions {
 /** Writes a model's pack into a folder that is new, is empty, or holds only what an interrupted run left. */
 export async function writePack(options: PackOptions): Promise<Manifest> {
   const { folder, outputPath, randomWeights = false } = options;
-  const [model, textFiles] = await Promise.all([buildModel(folder, { randomWeights }), readTextFiles(folder)]);
+  const [model, textFiles] = await Promise.all([modelToPack(options), readTextFiles(folder)]);
   const quantization = quantizationOf(model, options.quantization ?? "none");
   const layout = layOutPack(sectionsOf(model, quantization));
   const manifest: Manifest = {
     quantization,
     randomWeights: randomWeights || (model.pack?.randomWeights ?? false),
     tensorsId: model.tensorsId,
+    ...(model.predictor && { predictor: model.predictor }),
     rowsBytes: layout.bytes,
     textChecksums: textChecksums(textFiles),
     tensors: Object.fromEntries(layout.sections.flat().map((entry) => [entry.name, describe(entry)])),
@@ -61,13 +65,23 @@ export async function writePack(options: PackOptions): Promise<Manifest> {
   return manifest;
 }
 
+export async function modelToPack({
+  folder,
+  randomWeights,
+  predictors,
+}: Omit<PackOptions, "outputPath" | "quantization">): Promise<BuiltModel> {
+  const model = await buildModel(folder, { randomWeights });
+  if (predictors) return withFittedPredictors(model, predictors);
+  return model.pack?.predictor ? buildModel(folder, { predictor: true }) : model;
+}
+
 function describe(entry: PackLayout<NamedEntry>["sections"][number][number]): Manifest["tensors"][string] {
   const { type, tensor, transposed, offsetBytes, strideBytes, checksumSeed } = entry;
   return { type, rows: tensor.rows, columns: tensor.columns, transposed, offsetBytes, strideBytes, checksumSeed };
 }
 
 /** Removes nothing unless all that the folder holds is what `writePack` makes. */
-async function prepareFolder(path: string, neededBytes: number): Promise<void> {
+export async function prepareFolder(path: string, neededBytes = 0): Promise<void> {
   await mkdir(path, { recursive: true });
   const names = (await readdir(path)).filter((name) => name !== "lost+found");
   if (names.length > 0 && !areLeftovers(names)) {

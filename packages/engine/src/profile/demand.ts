@@ -29,6 +29,8 @@ export function roleOf({ operations }: Program, index: number): string {
   if (operation.kind === "sample") return "output layer and sampling";
   if (operations[index + 1]?.kind === "attend") return "query, key and value";
   if (operations[index - 1]?.kind === "attend") return "attention output";
+  if (operations.slice(index + 1, index + 3).some((next) => next.kind === "linear" && next.predicted))
+    return "predictor";
   return isActivated(operation) ? "feed-forward up" : "feed-forward down";
 }
 

@@ -46,6 +46,9 @@ class NativeRunner : public Napi::ObjectWrap<NativeRunner> {
                            InstanceMethod<&NativeRunner::submit>("submit"),
                            InstanceMethod<&NativeRunner::poisonBlocks>("poisonBlocks"),
                            InstanceMethod<&NativeRunner::measureCeilings>("measureCeilings"),
+                           InstanceMethod<&NativeRunner::feed>("feed"),
+                           InstanceMethod<&NativeRunner::readBuffer>("readBuffer"),
+                           InstanceMethod<&NativeRunner::fitPredictor>("fitPredictor"),
                            InstanceMethod<&NativeRunner::keepAlive>("keepAlive"),
                            InstanceMethod<&NativeRunner::close>("close"),
                        });
@@ -113,6 +116,31 @@ class NativeRunner : public Napi::ObjectWrap<NativeRunner> {
 
   void measureCeilings(const Napi::CallbackInfo&) {
     loaded().thread.enqueue([](Backend& backend) { return Outcome(backend.measureCeilings()); });
+  }
+
+  void feed(const Napi::CallbackInfo& call) {
+    Task task = [rows = Field("rows", call[0]).floats()](Backend& backend) {
+      backend.calibrator().feed(rows);
+      return Outcome();
+    };
+    loaded().thread.enqueue(std::move(task));
+  }
+
+  void readBuffer(const Napi::CallbackInfo& call) {
+    const int buffer = Field("buffer", call[0]).natural(), rows = Field("rows", call[1]).natural();
+    loaded().thread.enqueue([=](Backend& backend) {
+      FloatArrays arrays;
+      arrays.push_back(backend.calibrator().readBuffer(buffer, rows));
+      return Outcome(std::move(arrays));
+    });
+  }
+
+  void fitPredictor(const Napi::CallbackInfo& call) {
+    const int operation = Field("operation", call[0]).natural(), rank = Field("rank", call[2]).natural();
+    Task task = [=, inputs = Field("inputs", call[1]).list(&Field::floats)](Backend& backend) {
+      return Outcome(backend.calibrator().fitPredictor(operation, inputs, rank));
+    };
+    loaded().thread.enqueue(std::move(task));
   }
 
   void keepAlive(const Napi::CallbackInfo& call) {

@@ -47,6 +47,8 @@ Linear readLinear(Field linear) {
       .gated = linear["gated"].boolean(),
       .accumulate = linear["accumulate"].boolean(),
       .outputNorm = linear["outputNorm"].optional(readNorm),
+      .sparse = linear["sparse"].optional(&Field::boolean).value_or(false),
+      .predicted = linear["predicted"].optional(&Field::boolean).value_or(false),
       .output = linear["output"].natural(),
   };
 }

@@ -48,6 +48,16 @@ Napi::Value toJs(Napi::Env env, const Ceilings& ceilings) {
   return object;
 }
 
+Napi::Value toJs(Napi::Env env, const FloatArrays& arrays) {
+  Napi::Array list = Napi::Array::New(env);
+  for (const std::vector<float>& values : arrays) {
+    Napi::Float32Array array = Napi::Float32Array::New(env, values.size());
+    std::ranges::copy(values, array.Data());
+    list[list.Length()] = array;
+  }
+  return list;
+}
+
 // The arrays are views of one buffer, since allocating a buffer costs more than all the rest.
 Napi::Value toJs(Napi::Env env, const StepResult& result) {
   constexpr size_t kElementBytes = 4;

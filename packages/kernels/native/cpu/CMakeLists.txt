@@ -1,7 +1,8 @@
 add_library(cpu_backend STATIC
-  backend.cpp experts.cpp free_memory.cpp kv_cache.cpp pages.cpp sampler.cpp slot.cpp targets.cpp thread_pool.cpp
-  weights.cpp
-  offload/dense_stream.cpp offload/expert_window.cpp offload/offload.cpp offload/placement.cpp offload/run_loader.cpp)
+  backend.cpp calibrator.cpp experts.cpp free_memory.cpp kv_cache.cpp neurons.cpp pages.cpp sampler.cpp slot.cpp 
+  targets.cpp thread_pool.cpp weights.cpp
+  offload/dense_stream.cpp offload/expert_window.cpp offload/neuron_window.cpp offload/offload.cpp
+  offload/placement.cpp offload/run_loader.cpp)
 
 set(targets portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "cpu/calibrator.h"
 #include "cpu/experts.h"
 #include "cpu/free_memory.h"
 #include "cpu/kernels.h"
@@ -55,10 +56,10 @@ class CpuBackend final : public Backend {
     Info info{.description = target_.label + (", " + std::to_string(threads)) + (threads == 1 ? " thread" : " threads"),
               .numerics = std::string("cpu ") + target_.name + (options_.kvType == KvType::fp8 ? " fp8" : " int16") +
                           " v" + std::to_string(kKernelVersion),
-              .matrixBytes = {},
+              .matrixBytes = weights_.matrixBytes(),
               .blockBytes = cache_.blockBytes(),
               .freeBytes = freeMemoryBytes() - int64_t(sampler_.scratchBytes())};
-    for (const PackedMatrix& matrix : weights_.layouts()) info.matrixBytes.push_back(matrix.bytes());
+
     if (weights_.offload()) info.offload = weights_.offload()->info();
     // A rounded copy of a linear's input is at most as large as its buffer.
     for (const Pages& pages : bufferPages_) info.freeBytes -= 2 * pages.size();
@@ -70,6 +71,7 @@ class CpuBackend final : public Backend {
   void allocateCache(const std::vector<int>& blocksPerPool) override { cache_.allocate(blocksPerPool); }
   void poisonBlocks(int pool, std::span<const int32_t> blocks) override { cache_.poison(pool, blocks); }
   bool collect(Step&) override { return true; }
+  Calibrator& calibrator() override { return calibrator_; }
 
   void launch(Step& step) override {
     using Clock = std::chrono::steady_clock;
@@ -117,7 +119,8 @@ class CpuBackend final : public Backend {
     while (true) {
       index = (index + 1) % int(program_.operations.size());
       const Operation& operation = program_.operations[index];
-      if (const auto* linear = std::get_if<Linear>(&operation)) return weights_.matrices()[linear->matrix];
+      const auto* linear = std::get_if<Linear>(&operation);
+      if (linear && !linear->goesByNeuron()) return weights_.matrices()[linear->matrix];
       if (const auto* experts = std::get_if<Experts>(&operation)) return weights_.matrices()[experts->router];
       if (const auto* sample = std::get_if<Sample>(&operation)) return weights_.matrices()[sample->matrix];
     }
@@ -144,6 +147,7 @@ class CpuBackend final : public Backend {
 
   void run(const Embed& embed, int, Step&) {
     const Buffer& output = buffers_[embed.output];
+    if (calibrator_.writeFedRows(embed, int(ids_.size()))) return;
     const std::span values(output.data, ids_.size() * output.stride);
     std::ranges::fill(values, 0.f);
     weights_.addRows(embed.tokens, ids_, output);
@@ -156,7 +160,20 @@ class CpuBackend final : public Backend {
     weights_.addRows(*embed.positions, positions, output);
   }
 
+  // A predicted linear runs as part of the sparse one after it.
+  void runNeurons(const Linear& down, int index) {
+    const Linear& up = std::get<Linear>(program_.operations[index - 1]);
+    weights_.addNeurons(index, {.layout = weights_.neuronLayout(index),
+                                .rows = rowsAt(index),
+                                .up = {buffers_[up.input], weights_.bind(up.norm), weights_.vector(up.bias)},
+                                .activations = buffers_[down.input],
+                                .bias = weights_.vector(down.bias),
+                                .output = buffers_[down.output]});
+  }
+
   void run(const Linear& linear, int index, Step&) {
+    if (linear.sparse) runNeurons(linear, index);
+    if (linear.goesByNeuron()) return;
     const std::vector<int>& rows = rowsAt(index);
     const int width = program_.bufferWidths[linear.output];
     const Buffer output = linear.outputNorm ? rowsIn(unnormed_, allRows_.size(), width) : buffers_[linear.output];
@@ -219,6 +236,7 @@ class CpuBackend final : public Backend {
   Scratch unnormed_;
   std::vector<Pages> bufferPages_;
   std::vector<Buffer> buffers_;
+  CpuCalibrator calibrator_{program_, options_, weights_, *kernels_, buffers_};
   // Rows meet only in attention, so once the last has stored its keys and values, only the output rows matter.
   int lastAttend_ = -1;
 

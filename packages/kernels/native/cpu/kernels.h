@@ -125,6 +125,8 @@ struct AttendCall {
   Buffer output;
 };
 
+class NeuronKernels;
+
 class Kernels {
  public:
   virtual ~Kernels() = default;
@@ -144,6 +146,8 @@ class Kernels {
   // These two add `count` floats to `sum`, on the calling thread.
   virtual void addScaled(const float* row, int count, float factor, float* sum) const = 0;
   virtual void addNormed(const float* row, int count, const BoundNorm& norm, float* sum, int thread) = 0;
+
+  virtual NeuronKernels& neurons() = 0;
 
   virtual size_t kvPageBytes(KvType type, int headSize) const = 0;
   virtual void attend(const AttendCall& call) = 0;

@@ -14,7 +14,7 @@ namespace neon { Factory createKernels; }
 namespace portable { Factory createKernels; }
 // clang-format on
 
-// Each test covers the features that kernels/target.cpp enables for its target.
+// Each test covers the features that kernels/target.cpp enables for its target. Any processor with AVX2 has F16C.
 std::vector<Target> supportedTargets() {
   std::vector<Target> targets;
 #if defined(__x86_64__)

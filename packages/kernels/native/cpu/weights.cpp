@@ -25,6 +25,10 @@ std::vector<PackedMatrix> layOut(const Program& program, Quantization quantizati
     const Format format = formatOf(matrix.type(), matrixQuantization(program, id, quantization));
     layouts.push_back(kernels.layOut(format, matrix.rows(), matrix.columns()));
   }
+  for (const Operation& operation : program.operations) {
+    const auto* linear = std::get_if<Linear>(&operation);
+    if (linear && linear->goesByNeuron()) layouts[linear->matrix].panels = 0;
+  }
   return layouts;
 }
 
@@ -59,16 +63,22 @@ std::vector<Piece> cutIntoPieces(const Program& program, const std::vector<int>&
 }  // namespace
 
 Weights::Weights(const Program& program, const Options& options, Kernels& kernels, ThreadPool& pool)
-    : layouts_(layOut(program, options.quantization, kernels)), machinery_{program, layouts_, kernels, pool} {
+    : neuronLayouts_(layOutNeurons(program, options.quantization)),
+      layouts_(layOut(program, options.quantization, kernels)),
+      machinery_{program, layouts_, neuronLayouts_, kernels, pool} {
   std::optional<Placement> placement;
   if (offload::mustOffload(totalWeightBytes(machinery_), options.offload))
     placement = place(machinery_, *options.offload);
   allocate(placement);
   std::vector<int> whole;
   for (int id = 0; id < int(layouts_.size()); ++id) {
-    if (!placement || !offload::canStream(program.matrices[id])) whole.push_back(id);
+    if (layouts_[id].panels > 0 && (!placement || !offload::canStream(program.matrices[id]))) whole.push_back(id);
   }
   load(whole);
+  for (const auto& [operation, layout] : neuronLayouts_) {
+    if (!placement || !placement->neuronSlots.contains(operation))
+      residentNeurons_.try_emplace(operation, layout, pool);
+  }
   if (placement) offload_ = std::make_unique<Offload>(machinery_, *placement, matrices_, options.offload->naive);
   for (const Vector& vector : program.vectors) {
     std::vector<float>& values = vectors_.emplace_back(readVector(vector));
@@ -82,7 +92,7 @@ void Weights::allocate(const std::optional<Placement>& placement) {
     matrices_.push_back(placement ? layouts_[id].holding(0, placement->pinnedPanels[id], nullptr) : layouts_[id]);
     bytes += matrices_.back().alignedBytes();
   }
-  const size_t needed = bytes + (placement ? placement->windowBytes : 0);
+  const size_t needed = placement ? bytes + placement->windowBytes : totalWeightBytes(machinery_);
   if (const size_t available = freeMemoryBytes(); needed > available) {
     throw std::runtime_error(
         "the weights need " + std::to_string(needed >> 20) + " MiB of memory and only " +
@@ -129,6 +139,21 @@ void Weights::multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::
   std::vector<HeldExpert> held;
   for (const int id : chosen) held.push_back({id, matrices_[experts[id].up], matrices_[experts[id].down]});
   mixer.multiply(call, held);
+}
+
+void Weights::addNeurons(int operation, const NeuronCall& call) const {
+  const auto resident = residentNeurons_.find(operation);
+  if (resident == residentNeurons_.end()) return offload_->addNeurons(operation, call);
+  resident->second.run(machinery_.kernels.neurons(), call);
+}
+
+std::vector<int64_t> Weights::matrixBytes() const {
+  std::vector<int64_t> bytes;
+  for (const PackedMatrix& layout : layouts_) bytes.push_back(layout.bytes());
+  for (const auto& [operation, layout] : neuronLayouts_) {
+    for (const NeuronRow& row : layout.rows()) bytes[row.matrix] = layout.neurons * row.bytes();
+  }
+  return bytes;
 }
 
 std::optional<BoundNorm> Weights::bind(const std::optional<Norm>& norm) const {

@@ -14,8 +14,11 @@ class Weights {
  public:
   Weights(const Program& program, const Options& options, Kernels& kernels, ThreadPool& pool);
 
-  // Each whole, with no data.
+  // Each whole, with no data. One that is held by neuron has no panels.
   const std::vector<PackedMatrix>& layouts() const { return layouts_; }
+  const NeuronLayout& neuronLayout(int operation) const { return neuronLayouts_.at(operation); }
+  // With everything in memory.
+  std::vector<int64_t> matrixBytes() const;
   // The panels of each that are in memory.
   const std::vector<PackedMatrix>& matrices() const { return matrices_; }
   const float* vector(std::optional<int> id) const { return id ? vectors_[*id].data() : nullptr; }
@@ -28,15 +31,18 @@ class Weights {
   // Adds row `rows[i]` of a matrix to row i of `sums`.
   void addRows(int matrix, std::span<const int> rows, Buffer sums) const;
   void multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen) const;
+  void addNeurons(int operation, const NeuronCall& call) const;
 
  private:
   void allocate(const std::optional<Placement>& placement);
   void load(const std::vector<int>& ids);
 
+  const NeuronLayouts neuronLayouts_;
   const std::vector<PackedMatrix> layouts_;
   const Machinery machinery_;
   Pages pages_;
   std::vector<PackedMatrix> matrices_;
+  std::map<int, ResidentNeurons> residentNeurons_;  // by operation
   std::vector<std::vector<float>> vectors_;
   std::unique_ptr<Offload> offload_;
 };

@@ -6,9 +6,11 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "runner/calibrator.h"
 #include "runner/program.h"
 #include "runner/step.h"
 
@@ -71,6 +73,7 @@ class Backend {
   // These two are called with no step in flight.
   virtual void poisonBlocks(int pool, std::span<const int32_t> blocks) = 0;
   virtual Ceilings measureCeilings() = 0;
+  virtual Calibrator& calibrator() { throw std::runtime_error("only the CPU fits predictors"); }
 };
 
 // Loads the weights of a program that has been validated. The program outlives the back end.

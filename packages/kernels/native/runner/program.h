@@ -81,7 +81,11 @@ struct Linear {
   bool gated;
   bool accumulate;
   std::optional<Norm> outputNorm;
+  bool sparse;
+  bool predicted;
   int output;
+
+  bool goesByNeuron() const { return sparse || predicted; }
 };
 
 constexpr int kMaxHeadSize = 256;

@@ -131,15 +131,16 @@ class OperationChecker {
   }
 
   void operator()(const Linear& linear) {
-    const Matrix& matrix = useMatrix(linear.matrix, linear.gated);
+    const Matrix& matrix = useMatrix(linear.matrix, linear.gated, linear.goesByNeuron());
     require(linear.input != linear.output, "its input is also its output");
     read(linear.input, matrix.columns());
     checkNorm(linear.norm, matrix.columns());
     checkVector("the length of the bias", linear.bias, matrix.rows());
     const int width = linear.gated ? matrix.rows() / 2 : matrix.rows();
-    if (linear.accumulate) read(linear.output, width);
+    if (linear.accumulate || linear.predicted) read(linear.output, width);
     require(!linear.outputNorm || linear.accumulate, "only an output that accumulates can have a norm");
     checkNorm(linear.outputNorm, width);
+    checkNeurons(linear, matrix);
     write(linear.output, width);
   }
 
@@ -193,17 +194,28 @@ class OperationChecker {
 
  private:
   // A back end may lay a gated matrix out with its halves interleaved, so it can have no other use.
-  const Matrix& useMatrix(int id, bool gated) {
+  const Matrix& useMatrix(int id, bool gated, bool byNeuron = false) {
     const Matrix& matrix = lookUp("matrix", program_.matrices, id);
     require(!gated || (matrix.parts.size() == 2 && matrix.parts[0].rows == matrix.parts[1].rows),
             "a gated matrix must have two parts of one size");
     require(gated_.try_emplace(id, gated).first->second == gated, "matrix ", id, " is used both gated and not");
+    const auto [use, isFirst] = byNeuron_.try_emplace(id, byNeuron);
+    require(isFirst || !(byNeuron || use->second), "matrix ", id, " is held by neuron, so it can have no other use");
     return matrix;
   }
 
   // The experts of an operation share one kernel, so none may be a matrix that escapes a quantisation.
   bool isHeldAsAsked(int matrix) const {
     return quantizationByUse(program_, matrix, options_.quantization) == options_.quantization;
+  }
+
+  void checkNeurons(const Linear& linear, const Matrix& matrix) const {
+    require(!linear.goesByNeuron() || matrix.parts.size() == 1, "a matrix that is held by neuron has one part");
+    require(!linear.predicted || (linear.activation == Activation::relu && !linear.accumulate),
+            "only a ReLU that does not accumulate can be predicted");
+    require(!linear.sparse ||
+                (linear.accumulate && linear.activation == Activation::none && !linear.norm && !linear.outputNorm),
+            "a sparse linear accumulates, and has no norm or activation");
   }
 
   void read(int buffer, int width) const {
@@ -234,8 +246,16 @@ class OperationChecker {
   const Options& options_;
   std::vector<bool> written_;
   std::vector<bool> poolUsed_;
-  std::map<int, bool> gated_;
+  std::map<int, bool> gated_, byNeuron_;
 };
+
+void checkNeighbours(const Operation& first, const Operation& second) {
+  const auto *up = std::get_if<Linear>(&first), *down = std::get_if<Linear>(&second);
+  const bool isSparse = down && down->sparse;
+  require(!isSparse || (up && up->activation == Activation::relu && !up->accumulate && up->output == down->input),
+          "a sparse linear must read what a ReLU has just written");
+  require(isSparse || !(up && up->predicted), "a sparse linear must follow a predicted one");
+}
 
 }  // namespace
 
@@ -262,7 +282,10 @@ void validateProgram(const Program& program, const Options& options) {
             "the last operation, and no other, must be a sample");
   });
   OperationChecker checker(program, options);
-  checkEach("operation", operations, [&](const Operation& operation) { std::visit(checker, operation); });
+  checkEach("operation", operations, [&](const Operation& operation) {
+    std::visit(checker, operation);
+    if (&operation != &operations.front()) checkNeighbours(*(&operation - 1), operation);
+  });
 }
 
 }  // namespace slipstream

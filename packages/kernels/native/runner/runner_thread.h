@@ -19,7 +19,7 @@ struct Fault {
   std::string message;
 };
 
-using Outcome = std::variant<std::monostate, Info, StepResult, Ceilings, Fault>;
+using Outcome = std::variant<std::monostate, Info, StepResult, Ceilings, FloatArrays, Fault>;
 
 // Runs with no step in flight.
 using Task = std::function<Outcome(Backend&)>;

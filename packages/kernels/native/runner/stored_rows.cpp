@@ -23,6 +23,8 @@ void forEachChecksum(const StoredRows& rows, uint32_t seed, const Use& use) {
   }
 }
 
+}  // namespace
+
 SLIPSTREAM_WITH_VECTORS void convertRow(const StoredRows& rows, int index, StoredType type, std::byte* to) {
   if (type == rows.type) {
     memcpy(to, rows.row(index), rowBytes(type, rows.columns));
@@ -32,8 +34,6 @@ SLIPSTREAM_WITH_VECTORS void convertRow(const StoredRows& rows, int index, Store
     quantizeRow<4>(rows, index, to);
   }
 }
-
-}  // namespace
 
 void StoredRows::verify() const {
   if (!packedIn) return;

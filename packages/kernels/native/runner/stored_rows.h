@@ -119,6 +119,9 @@ SLIPSTREAM_SHARED void quantizeRow(const StoredRows& rows, int index, std::byte*
   }
 }
 
+// Writes one of `rows` in its own type, or quantised.
+void convertRow(const StoredRows& rows, int index, StoredType type, std::byte* to);
+
 // Writes rows as a pack holds them: in `type`, each with its checksum. `rows.first` is the number of the first.
 void encodeRows(const StoredRows& rows, StoredType type, const PackedRows& packed, std::byte* to);
 

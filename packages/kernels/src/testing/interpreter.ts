@@ -112,6 +112,7 @@ export class Interpreter {
   #linear(linear: Linear, row: Row, held: Row | undefined): Row {
     const y = this.#biased(this.#product(linear, row), linear.bias);
     const output = linear.gated ? gate(y, linear.activation) : y.map(ACTIVATIONS[linear.activation]);
+    if (linear.predicted && held) return output.map((x, i) => (held[i] === 0 ? 0 : x));
     return linear.accumulate && held ? addScaled(this.#normed(output, linear.outputNorm), held) : output;
   }
 

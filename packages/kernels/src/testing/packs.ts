@@ -1,4 +1,5 @@
 import { open } from "node:fs/promises";
+import { bundleNeurons } from "../neurons.ts";
 import { layOutPack, matrixQuantizations, type PackEntry, writePackRows } from "../pack-rows.ts";
 import type { Program, Tensor } from "../program.ts";
 import type { Quantization } from "../runner.ts";
@@ -17,7 +18,7 @@ export async function storeInPack(
       return { tensor, type, transposed: false, checksumSeed: 1000 * id + 500 * part };
     });
   });
-  const layout = layOutPack(entries.map((entry) => [entry]));
+  const layout = layOutPack(bundleNeurons(program, entries));
   const file = await open(path, "w");
   await writePackRows(file, layout).finally(() => file.close());
 

@@ -1,25 +1,43 @@
 import { resolve } from "node:path";
-import { writePack } from "@slipstream/engine";
+import { writeCalibratedPack, writePack } from "@slipstream/engine";
 import type { PackQuantization } from "@slipstream/model/pack";
+import { SlipstreamError } from "@slipstream/protocol";
 import { ensureAddon } from "../../ensure-addon.ts";
 import { fetchModel } from "../../fetch-model.ts";
 import { print } from "../../output.ts";
 import { withProgressBar } from "../../progress-bar.ts";
 import { stopSignal } from "../../stop-signal.ts";
+import { printCalibration, printLayer } from "./calibration-report.ts";
 
 export interface PackFlags {
   readonly output: string;
   readonly quantize: PackQuantization;
+  readonly calibrate?: string;
+  readonly predictorRank?: number;
   readonly revision?: string;
   readonly randomWeights?: boolean;
 }
 
-export async function runPack(model: string, { output, quantize, revision, randomWeights }: PackFlags): Promise<void> {
+export async function runPack(model: string, flags: PackFlags): Promise<void> {
+  const { calibrate: textPath, predictorRank: rank, revision, randomWeights } = flags;
+  if (rank !== undefined && textPath === undefined) {
+    throw new SlipstreamError("invalid_argument", "--predictor-rank needs --calibrate");
+  }
   await ensureAddon();
   const folder = await fetchModel(model, { revision, weights: !randomWeights });
-  const outputPath = resolve(output);
-  await withProgressBar(`Packing ${model}`, (onProgress) =>
-    writePack({ folder, outputPath, quantization: quantize, randomWeights, onProgress, signal: stopSignal() }),
-  );
+  const outputPath = resolve(flags.output);
+  const calibration = await withProgressBar(`Packing ${model}`, async (onProgress) => {
+    const options = {
+      folder,
+      outputPath,
+      quantization: flags.quantize,
+      randomWeights,
+      onProgress,
+      signal: stopSignal(),
+    };
+    if (textPath === undefined) return void (await writePack(options));
+    return writeCalibratedPack({ ...options, textPath, rank, onLayer: printLayer });
+  });
+  if (calibration) printCalibration(calibration);
   print(outputPath);
 }

@@ -14,9 +14,11 @@
 #include <utility>
 
 #include "cpu/kernels.h"
+#include "cpu/neurons.h"
 #include "runner/blocks.h"
 #include "runner/floats.h"
 #include "runner/quantize.h"
+#include "runner/random_weights.h"
 
 #if defined(SLIPSTREAM_AVX512)
 #include <immintrin.h>
@@ -24,7 +26,7 @@
 #define SLIPSTREAM_VECTOR "cpu/kernels/vector_avx512.h"
 #elif defined(SLIPSTREAM_AVX2)
 #include <immintrin.h>
-#define SLIPSTREAM_FEATURES "avx2,fma,prfchw"
+#define SLIPSTREAM_FEATURES "avx2,f16c,fma,prfchw"
 #define SLIPSTREAM_VECTOR "cpu/kernels/vector_avx2.h"
 #elif defined(SLIPSTREAM_NEON)
 #include <arm_neon.h>
@@ -62,6 +64,10 @@ namespace {
 #include "cpu/kernels/format_floats.h"
 #include "cpu/kernels/linear.h"
 #include "cpu/kernels/linear_group.h"
+#include "cpu/kernels/dense.h"
+#include "cpu/kernels/predictor_fit.h"
+#include "cpu/kernels/neuron_rows.h"
+#include "cpu/kernels/neurons.h"
 #include "cpu/kernels/kv_page.h"
 #include "cpu/kernels/attention_tile.h"
 #include "cpu/kernels/attention_desk.h"
@@ -129,6 +135,8 @@ class TargetKernels final : public Kernels {
     addScaled(normed, count, 1, sum);
   }
 
+  NeuronKernels& neurons() override { return neurons_; }
+
   size_t kvPageBytes(KvType type, int headSize) const override {
     return type == KvType::fp8 ? Fp8Page::bytes(headSize) : KvPage::bytes(headSize);
   }
@@ -153,6 +161,7 @@ class TargetKernels final : public Kernels {
  private:
   Workspace workspace_;
   Attention attention_{workspace_};
+  Neurons neurons_{workspace_};
 };
 
 }  // namespace

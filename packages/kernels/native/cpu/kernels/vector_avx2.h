@@ -11,6 +11,10 @@ SLIPSTREAM_INLINE F32 multiplyAdd(F32 a, F32 b, F32 sum) { return _mm256_fmadd_p
 SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return I32(_mm256_cvtps_epi32(value)); }
 SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) { return _mm256_movemask_ps(F32(value >= limit)); }
 
+SLIPSTREAM_INLINE I32 toLanes(Words value) { return I32(_mm256_cvtepi16_epi32(__m128i(value))); }
+SLIPSTREAM_INLINE I32 toLanes(Bytes value) { return I32(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(int64_t(value)))); }
+SLIPSTREAM_INLINE F32 fromHalves(Words value) { return _mm256_cvtph_ps(__m128i(value)); }
+
 SLIPSTREAM_INLINE Words toWords(I32 value) {
   return Words(_mm_packs_epi32(_mm256_castsi256_si128(__m256i(value)), _mm256_extracti128_si256(__m256i(value), 1)));
 }

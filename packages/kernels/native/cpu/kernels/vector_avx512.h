@@ -10,6 +10,9 @@ constexpr int kByteTileRows = 6;
 SLIPSTREAM_INLINE F32 multiplyAdd(F32 a, F32 b, F32 sum) { return _mm512_fmadd_ps(a, b, sum); }
 SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return I32(_mm512_maskz_cvtps_epi32(0xffff, value)); }
 SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) { return _mm512_cmp_ps_mask(value, limit, _CMP_GE_OQ); }
+SLIPSTREAM_INLINE I32 toLanes(Words value) { return I32(_mm512_maskz_cvtepi16_epi32(0xffff, __m256i(value))); }
+SLIPSTREAM_INLINE I32 toLanes(Bytes value) { return I32(_mm512_maskz_cvtepi8_epi32(0xffff, __m128i(value))); }
+SLIPSTREAM_INLINE F32 fromHalves(Words value) { return _mm512_maskz_cvtph_ps(0xffff, __m256i(value)); }
 SLIPSTREAM_INLINE Words toWords(I32 value) { return Words(_mm512_maskz_cvtepi32_epi16(0xffff, __m512i(value))); }
 SLIPSTREAM_INLINE Bytes toBytes(I32 value) { return Bytes(_mm512_maskz_cvtepi32_epi8(0xffff, __m512i(value))); }
 

@@ -10,6 +10,9 @@ constexpr int kByteTileRows = 6;
 SLIPSTREAM_INLINE F32 multiplyAdd(F32 a, F32 b, F32 sum) { return vfmaq_f32(sum, a, b); }
 SLIPSTREAM_INLINE I32 roundToInt(F32 value) { return vcvtnq_s32_f32(value); }
 SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) { return vaddvq_s32((value >= limit) & I32{1, 2, 4, 8}); }
+SLIPSTREAM_INLINE I32 toLanes(Words value) { return vmovl_s16(value); }
+SLIPSTREAM_INLINE I32 toLanes(Bytes value) { return __builtin_convertvector(value, I32); }
+SLIPSTREAM_INLINE F32 fromHalves(Words value) { return vcvt_f32_f16(vreinterpret_f16_s16(value)); }
 SLIPSTREAM_INLINE Words toWords(I32 value) { return vmovn_s32(value); }
 SLIPSTREAM_INLINE Bytes toBytes(I32 value) { return __builtin_convertvector(value, Bytes); }
 

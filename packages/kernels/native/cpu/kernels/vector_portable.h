@@ -20,6 +20,14 @@ SLIPSTREAM_INLINE uint32_t lanesAtLeast(F32 value, F32 limit) {
   return bits[0] | bits[1] | bits[2] | bits[3];
 }
 
+SLIPSTREAM_INLINE I32 toLanes(Words value) { return __builtin_convertvector(value, I32); }
+SLIPSTREAM_INLINE I32 toLanes(Bytes value) { return __builtin_convertvector(value, I32); }
+
+// Each word holds an f16.
+SLIPSTREAM_INLINE F32 fromHalves(Words value) {
+  return F32{fromF16(value[0]), fromF16(value[1]), fromF16(value[2]), fromF16(value[3])};
+}
+
 // For values that fit.
 SLIPSTREAM_INLINE Words toWords(I32 value) { return __builtin_convertvector(value, Words); }
 SLIPSTREAM_INLINE Bytes toBytes(I32 value) { return __builtin_convertvector(value, Bytes); }

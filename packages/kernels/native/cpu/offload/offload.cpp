@@ -21,6 +21,11 @@ Offload::Offload(const Machinery& machinery, Placement placement, const std::vec
     expertWindows_.try_emplace(operation, machinery, *operation, slots, memory, demand_, disk_.traffic());
     memory += slots * ExpertWindow::slotBytes(*operation, machinery.layouts);
   }
+  for (const auto& [operation, slots] : placement_.neuronSlots) {
+    const NeuronLayout& layout = machinery.neuronLayouts.at(operation);
+    neuronWindows_.try_emplace(operation, layout, slots, memory, demand_.reader(), disk_.traffic());
+    memory += NeuronWindow::bytes(layout, slots);
+  }
   takeTraffic();
 }
 

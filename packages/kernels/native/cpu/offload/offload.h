@@ -3,6 +3,7 @@
 
 #include "cpu/offload/dense_stream.h"
 #include "cpu/offload/expert_window.h"
+#include "cpu/offload/neuron_window.h"
 #include "cpu/offload/placement.h"
 
 namespace slipstream::cpu {
@@ -17,6 +18,9 @@ class Offload {
   void addMissingRows(int matrix, std::span<const int> rows, Buffer sums);
   // False if this operation's experts are all in memory.
   bool multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen);
+  void addNeurons(int operation, const NeuronCall& call) {
+    neuronWindows_.at(operation).run(machinery_.kernels.neurons(), call, naive_);
+  }
 
   OffloadInfo info() const;
   // Since the last call.
@@ -34,6 +38,7 @@ class Offload {
   RunLoader ahead_, demand_;
   DenseStream dense_;
   std::map<const Experts*, ExpertWindow> expertWindows_;
+  std::map<int, NeuronWindow> neuronWindows_;
 };
 
 }  // namespace slipstream::cpu

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cpu/offload/expert_window.h"
+#include "cpu/offload/neuron_window.h"
 #include "offload/budget.h"
 
 namespace slipstream::cpu {
@@ -33,7 +34,7 @@ class Dealer {
   size_t wantedBytes_ = 0, dealtBytes_ = 0;
 };
 
-// How the operations use the matrices. One that is in no list is a table of embeddings or an expert's.
+// How the operations use the matrices. One that is in no list is a table of embeddings, an expert's or held by neuron.
 struct Uses {
   std::set<int> resident;
   std::vector<int> denseOrder;
@@ -49,7 +50,8 @@ Uses usesOf(const Program& program) {
     return uses.resident.contains(expert.up) || uses.resident.contains(expert.down);
   };
   for (const Operation& operation : program.operations) {
-    if (const auto* linear = std::get_if<Linear>(&operation)) uses.denseOrder.push_back(linear->matrix);
+    const auto* linear = std::get_if<Linear>(&operation);
+    if (linear && !linear->goesByNeuron()) uses.denseOrder.push_back(linear->matrix);
     if (const auto* sample = std::get_if<Sample>(&operation)) uses.denseOrder.push_back(sample->matrix);
     const auto* experts = std::get_if<Experts>(&operation);
     if (!experts) continue;
@@ -76,11 +78,30 @@ size_t vectorBytes(const Program& program) {
 void setLeastRings(const Machinery& machinery, const Uses& uses, Placement& placement) {
   size_t ringBytes = offload::kBlockBytes;
   for (int id = 0; id < int(machinery.layouts.size()); ++id) {
-    if (uses.resident.contains(id)) continue;
+    if (uses.resident.contains(id) || machinery.layouts[id].panels == 0) continue;
     ringBytes = std::max(ringBytes, panelRingBytes(machinery.program.matrices[id], machinery.kernels));
     placement.scratchBytes = std::max(placement.scratchBytes, machinery.layouts[id].panelBytes);
   }
+  for (const auto& [operation, layout] : machinery.neuronLayouts) {
+    if (NeuronWindow::canStream(layout)) ringBytes = std::max(ringBytes, NeuronWindow::ringBytes(layout));
+  }
   placement.aheadRing = placement.demandRing = {roundUp(ringBytes, offload::kBlockBytes), 0};
+}
+
+void addNeuronNeeds(const NeuronLayouts& layouts, offload::Needs& needs) {
+  for (const auto& [operation, layout] : layouts) {
+    const bool streams = NeuronWindow::canStream(layout);
+    needs.leastBytes += streams ? NeuronWindow::bytes(layout, 0) : layout.bytes();
+    needs.windowGrowthBytes += streams ? layout.bytes() : 0;
+  }
+}
+
+void dealNeuronSlots(const NeuronLayouts& layouts, Dealer& dealer, Placement& placement) {
+  for (const auto& [operation, layout] : layouts) {
+    if (!NeuronWindow::canStream(layout)) continue;
+    placement.neuronSlots[operation] = dealer.deal(layout.neurons, layout.bundleBytes());
+    placement.windowBytes += NeuronWindow::bytes(layout, placement.neuronSlots[operation]);
+  }
 }
 
 void growRings(size_t bytes, double demandShare, int threads, Placement& placement) {
@@ -99,6 +120,7 @@ void growRings(size_t bytes, double demandShare, int threads, Placement& placeme
 size_t totalWeightBytes(const Machinery& machinery) {
   size_t bytes = vectorBytes(machinery.program);
   for (const PackedMatrix& layout : machinery.layouts) bytes += layout.bytes();
+  for (const auto& [operation, layout] : machinery.neuronLayouts) bytes += layout.bytes();
   return bytes;
 }
 
@@ -119,6 +141,7 @@ Placement place(const Machinery& machinery, const OffloadOptions& options) {
     needs.leastBytes += ExpertWindow::slotBytes(*mixture, layouts);
     needs.windowGrowthBytes += (mixture->experts.size() - 1) * ExpertWindow::slotBytes(*mixture, layouts);
   }
+  addNeuronNeeds(machinery.neuronLayouts, needs);
   const offload::Shares shares = offload::divideBudget(needs, options);
 
   Dealer pins(shares.pinnedBytes, needs.denseBytes), slots(shares.windowBytes, needs.windowGrowthBytes);
@@ -129,7 +152,10 @@ Placement place(const Machinery& machinery, const OffloadOptions& options) {
     placement.expertSlots[mixture] = 1 + slots.deal(int(mixture->experts.size()) - 1, slotBytes);
     placement.windowBytes += placement.expertSlots[mixture] * slotBytes;
   }
-  const double demandShare = shares.pinnedBytes == needs.denseBytes ? 1 : uses.mixtures.empty() ? kLookUpShare : 0.5;
+  dealNeuronSlots(machinery.neuronLayouts, slots, placement);
+  const double demandShare = shares.pinnedBytes == needs.denseBytes ? 1
+                             : placement.windowBytes == 0           ? kLookUpShare
+                                                                    : 0.5;
   growRings(shares.ringBytes, demandShare, machinery.pool.threads(), placement);
   return placement;
 }

@@ -16,8 +16,9 @@ struct Placement {
   std::vector<int> pinnedPanels;              // one a matrix
   std::vector<int> denseOrder;                // the matrices that a step multiplies, and that can stream
   std::map<const Experts*, int> expertSlots;  // for each operation whose experts come from disk
+  std::map<int, int> neuronSlots;             // for each sparse linear whose neurons come from disk, by its index
   Ring aheadRing;                             // for the dense matrices
-  Ring demandRing;                            // for what a step turns out to need: experts, and rows of embeddings
+  Ring demandRing;                            // for what a step turns out to need: experts, neurons, rows of embeddings
   size_t scratchBytes;                        // for one run of a dense matrix
   size_t windowBytes;
 };

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "cpu/kernels.h"
+#include "cpu/neurons.h"
 #include "offload/bundle_reader.h"
 
 namespace slipstream::cpu {
@@ -13,6 +14,7 @@ namespace slipstream::cpu {
 struct Machinery {
   const Program& program;
   const std::vector<PackedMatrix>& layouts;  // one a matrix: all of its panels, and no data
+  const NeuronLayouts& neuronLayouts;
   Kernels& kernels;
   ThreadPool& pool;
 };

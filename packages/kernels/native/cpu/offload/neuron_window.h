@@ -1,0 +1,47 @@
+// The neurons of one ReLU layer that were used last. Consecutive tokens share many neurons, so a step reads only the
+// rest. As with experts, each layer has a window of its own.
+#pragma once
+
+#include "cpu/neurons.h"
+#include "offload/bundle_reader.h"
+#include "offload/window.h"
+
+namespace slipstream::cpu {
+
+class NeuronWindow {
+ public:
+  // Whether each of a neuron's rows can be read in one piece.
+  static bool canStream(const NeuronLayout& layout);
+  // The most that one bundle takes of a ring.
+  static size_t ringBytes(const NeuronLayout& layout);
+
+  static size_t bytes(const NeuronLayout& layout, int slots) { return (slots + kSpareSlots) * layout.bundleBytes(); }
+
+  // `memory` is that many zeros. It starts empty, and may have no slots.
+  NeuronWindow(const NeuronLayout& layout, int slots, std::byte* memory, offload::BundleReader& reader,
+               offload::Traffic& traffic);
+
+  // Asks for all the missing bundles at once, and adds the neurons in order, as far as each arrival allows. With
+  // `naive`, which is for measuring, it reads every bundle of the layer.
+  void run(NeuronKernels& kernels, const NeuronCall& call, bool naive);
+
+ private:
+  // Bundles that the window has no slot for pass through this many.
+  static constexpr int kSpareSlots = 32;
+
+  std::byte* slotAt(int slot) const { return memory_ + slot * bundleBytes_; }
+  void request(std::span<const int32_t> used);
+
+  const std::vector<NeuronRow> rows_;
+  const size_t bundleBytes_;
+  const int slots_;
+  std::byte* const memory_;
+  offload::BundleReader& reader_;
+  offload::Window window_;
+
+  // The running call's.
+  std::vector<HeldNeuron> neurons_;
+  std::vector<size_t> missing_;  // indexes into `neurons_`
+};
+
+}  // namespace slipstream::cpu
