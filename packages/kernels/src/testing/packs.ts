@@ -4,11 +4,12 @@ import { layOutPack, matrixQuantizations, type PackEntry, writePackRows } from "
 import type { Program, Tensor } from "../program.ts";
 import type { Quantization } from "../runner.ts";
 
-/** The same weights, read from the rows of a pack. */
+/** The same weights, read from the rows of a pack. Unless `bundled`, a neuron's two rows lie apart. */
 export async function storeInPack(
   program: Program,
   path: string,
   quantization: Quantization = "none",
+  { bundled = true } = {},
 ): Promise<Program> {
   const held = matrixQuantizations(program, quantization);
   const entries: PackEntry[] = [...program.matrices, ...program.vectors].flatMap(({ parts }, id) => {
@@ -18,7 +19,8 @@ export async function storeInPack(
       return { tensor, type, transposed: false, checksumSeed: 1000 * id + 500 * part };
     });
   });
-  const layout = layOutPack(bundleNeurons(program, entries));
+  const sections = bundleNeurons(program, entries);
+  const layout = layOutPack(bundled ? sections : sections.flat().map((entry) => [entry]));
   const file = await open(path, "w");
   await writePackRows(file, layout).finally(() => file.close());
 
