@@ -4,6 +4,7 @@ import { readTextFiles } from "@slipstream/model";
 import { type ServedModel, SlipstreamError } from "@slipstream/protocol";
 import { type BuiltModel, buildModel } from "./architectures/index.ts";
 import type { CacheSize } from "./cache/sizing.ts";
+import { chosenShare } from "./cost/experts.ts";
 import { attentionShape } from "./cost/work.ts";
 import { type EngineOptions, resolveLimits } from "./options.ts";
 import { quantizationOf } from "./pack/quantization.ts";
@@ -56,6 +57,7 @@ export async function loadModel(options: EngineOptions, load: typeof loadRunner)
       ...limits,
       pools: program.poolWindowTokens.map((windowTokens) => ({ windowTokens, blocks, retainedBlocks })),
       attention: attentionShape(program.poolWindowTokens, runner.info.blockBytes),
+      chosenExpertShare: chosenShare(program),
       expectedOutputTokens: FIRST_EXPECTED_OUTPUT_TOKENS,
     };
     return { model, scheduling };
