@@ -4,6 +4,11 @@ settings:
   autoInstallPeers: true
   excludeLinksFromLockfile: false
 
+patchedDependencies:
+  '@mlc-ai/web-xgrammar@0.1.27':
+    hash: 567e189a4c638ca8943b4594d1ba7e8cc16edd9963ba8ef0eed2f3509ef9b8d3
+    path: patches/@mlc-ai__web-xgrammar@0.1.27.patch
+
 importers:
 
   .:
@@ -182,7 +187,7 @@ importers:
     dependencies:
       '@mlc-ai/web-xgrammar':
         specifier: 0.1.27
-        version: 0.1.27
+        version: 0.1.27(patch_hash=567e189a4c638ca8943b4594d1ba7e8cc16edd9963ba8ef0eed2f3509ef9b8d3)
       '@slipstream/kernels':
         specifier: workspace:*
         version: link:../kernels
@@ -2152,7 +2157,7 @@ snapshots:
 
   '@kurkle/color@0.6.7': {}
 
-  '@mlc-ai/web-xgrammar@0.1.27': {}
+  '@mlc-ai/web-xgrammar@0.1.27(patch_hash=567e189a4c638ca8943b4594d1ba7e8cc16edd9963ba8ef0eed2f3509ef9b8d3)': {}
 
   '@msgpackr-extract/msgpackr-extract-darwin-arm64@3.0.7':
     optional: true

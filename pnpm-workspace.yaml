@@ -1,10 +1,12 @@
 packages:
   - packages/*
+ignoredBuiltDependencies:
+  - protobufjs
 onlyBuiltDependencies:
   - "@bufbuild/buf"
   - esbuild
-ignoredBuiltDependencies:
-  - protobufjs
+patchedDependencies:
+  '@mlc-ai/web-xgrammar@0.1.27': patches/@mlc-ai__web-xgrammar@0.1.27.patch
 # tests/ and scripts/ import the packages by name. The root cannot list them, since npm must be able to read its manifest.
 publicHoistPattern:
   - "@slipstream/*"

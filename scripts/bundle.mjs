@@ -6,7 +6,10 @@ import { build } from "esbuild";
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
 const command = await build({
-  entryPoints: { slipstream: "packages/cli/src/main.ts" },
+  entryPoints: {
+    slipstream: "packages/cli/src/main.ts",
+    "grammar-thread": "packages/engine/src/grammar/threads/main.ts",
+  },
   outdir: "dist",
   bundle: true,
   splitting: true,
@@ -19,6 +22,8 @@ const command = await build({
   banner: {
     js: 'import { createRequire as requireFor } from "node:module";\nconst require = requireFor(import.meta.url);',
   },
+  // XGrammar looks for its own file, though its WebAssembly is inside it.
+  define: { __filename: "import.meta.filename" },
   write: false,
 });
 

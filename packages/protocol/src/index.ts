@@ -6,5 +6,6 @@ export * from "./generation.ts";
 export type * from "./grammar.ts";
 export * from "./limits.ts";
 export * from "./listening.ts";
+export * from "./masks.ts";
 export * from "./package-root.ts";
 export * from "./text.ts";

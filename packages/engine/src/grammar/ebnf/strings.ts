@@ -1,0 +1,103 @@
+import { type DFA, TooManyNodesError } from "refa";
+import { automatonRule, complement, intersection, MAX_STATES, matching } from "./automata.ts";
+import { SPELLABLE, spell } from "./characters.ts";
+import { STRING_FORMATS } from "./formats.ts";
+import { type Alternative, literal, Refusal, type Rules } from "./rules.ts";
+import { refusal, type Shape } from "./shapes.ts";
+
+const QUOTE = literal('"');
+const HEX = "[0-9a-fA-F]";
+/** Counting takes a state for each character, so long strings are counted in blocks, which share their states. */
+const BLOCK = 128;
+/** A greater `maxLength` is taken as this. */
+const LONGEST_COUNTED = 65_536;
+/** The states that may be spent on keeping an object's other keys apart from its declared ones. */
+const KEY_STATES = 128;
+
+export function stringRule(shape: Shape, path: string, rules: Rules): Alternative {
+  const { minLength = 0, maxLength = Infinity, patterns = [], format } = shape;
+  if (minLength > maxLength) return [rules.add([])];
+  const formatPattern = STRING_FORMATS.get(format);
+  if (patterns.length === 0 && formatPattern === undefined) return [QUOTE, counted(minLength, maxLength, rules)];
+
+  const keyword = patterns.length > 0 ? "pattern" : "format";
+  try {
+    const sources = formatPattern === undefined ? patterns : [...patterns, `^(${formatPattern})$`];
+    const length = matching(`^[^]{${minLength},${maxLength === Infinity ? "" : maxLength}}$`);
+    const texts = intersection(...(sources.map(matching) as [DFA]), length);
+    return [QUOTE, automatonRule(texts, [QUOTE], rules)];
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    const problem =
+      error instanceof TooManyNodesError
+        ? `needs, with the string's length, over ${MAX_STATES} states`
+        : "must be a regular expression with no back-reference, lookaround or \\b, and with ^ and $ only at its ends";
+    throw refusal(path, keyword, problem);
+  }
+}
+
+/** A string that is none of `names`. Where those are long in all, it does not even start as one does. */
+export function otherKeyRule(names: readonly string[], rules: Rules): Alternative {
+  const fits = names.join("").length <= KEY_STATES;
+  const depth = fits ? KEY_STATES : Math.ceil(KEY_STATES / names.length);
+  const taken = names.map((name) => {
+    const codes = [...name].map((letter) => `\\u{${letter.codePointAt(0)?.toString(16)}}`);
+    return `^${codes.slice(0, depth).join("")}${codes.length > depth ? "" : "$"}`;
+  });
+  return [QUOTE, automatonRule(complement(matching(taken.join("|"))), [QUOTE], rules)];
+}
+
+/** From `min` to `max` characters, and the closing quote. */
+function counted(min: number, max: number, rules: Rules): string {
+  const optional = max === Infinity ? Infinity : Math.max(0, Math.min(max, LONGEST_COUNTED) - min);
+  let rest = optional === Infinity ? anyLength(rules) : atMost(optional, rules);
+  for (let left = min; left > 0; left -= left > BLOCK ? BLOCK : 1) {
+    const next = rest;
+    rest = left > BLOCK ? rules.add([[block(rules), next]]) : character(`then ${next}`, [next], [], rules);
+  }
+  return rest;
+}
+
+function anyLength(rules: Rules): string {
+  return rules.shared("any length", (self) => [[QUOTE], ...anyCharacter(rules).map((bytes) => [...bytes, self])]);
+}
+
+function atMost(count: number, rules: Rules): string {
+  const blocks = Math.max(0, Math.ceil(count / BLOCK) - 2);
+  let rest = rules.shared("quote", () => [[QUOTE]]);
+  let underBlock = rest;
+  for (let left = 1; left <= count - blocks * BLOCK; left++) {
+    rest = character(`at most ${left}`, [rest], [[QUOTE]], rules);
+    if (left < BLOCK) underBlock = rest;
+  }
+  for (let added = 0; added < blocks; added++) {
+    const next = rest;
+    rest = rules.shared(`a block before ${next}`, () => [[underBlock], [block(rules), next]]);
+  }
+  return rest;
+}
+
+function block(rules: Rules): string {
+  let rest: Alternative = [];
+  for (let left = 1; left <= BLOCK; left++) rest = [character(`exactly ${left}`, rest, [], rules)];
+  return rest[0] as string;
+}
+
+/** Any one character and then `next`, or one of `others`. */
+function character(key: string, next: Alternative, others: readonly Alternative[], rules: Rules): string {
+  return rules.shared(key, () => {
+    rules.countWideState();
+    return [...others, ...anyCharacter(rules).map((bytes) => [...bytes, ...next])];
+  });
+}
+
+/** Escaped surrogates come only in pairs, which count as one character. */
+function anyCharacter(rules: Rules): Alternative[] {
+  const code = rules.shared("escaped code", () => [
+    [literal("u"), "[0-9a-cA-CefEF]", HEX, HEX, HEX],
+    [literal("u"), "[dD]", "[0-7]", HEX, HEX],
+    [literal("u"), "[dD]", "[89abAB]", HEX, HEX, literal("\\u"), "[dD]", "[c-fC-F]", HEX, HEX],
+    [literal("/")],
+  ]);
+  return [...spell(SPELLABLE, rules), [literal("\\"), code]];
+}

@@ -1,0 +1,115 @@
+import { Worker } from "node:worker_threads";
+import { packagePath } from "@slipstream/protocol";
+import type { Answer, Call, Opening, Query, ThreadSettings } from "./messages.ts";
+
+const CACHED_GRAMMARS = 64;
+
+/** Whoever has a cursor on a thread. */
+export interface CursorOwner {
+  readonly tenant: string;
+  /** The thread has ended. It has a `cause` if it was working for this cursor alone. */
+  lost(cause: Error | "overran" | undefined): void;
+}
+
+interface Pending {
+  readonly call: Call;
+  readonly compiles: boolean;
+  answered(answers: readonly Answer[]): void;
+}
+
+/** An engine's end of one grammar thread. If the thread fails or overruns, its calls are never answered. */
+export class GrammarThread {
+  readonly owners = new Map<number, CursorOwner>();
+  readonly #worker: Worker;
+  readonly #timeoutMs: number;
+  readonly #onEnd: () => void;
+  /** Least recently used first. */
+  readonly #keys = new Set<string>();
+  readonly #pending: Pending[] = [];
+  #closedCursors: number[] = [];
+  #cursorCount = 0;
+  #compiles = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(settings: ThreadSettings, timeoutMs: number, onEnd: () => void) {
+    this.#timeoutMs = timeoutMs;
+    this.#onEnd = onEnd;
+    // XGrammar prints its errors, which may quote a schema.
+    this.#worker = new Worker(packagePath("dist/grammar-thread.js"), {
+      workerData: settings,
+      stderr: true,
+      execArgv: [],
+    });
+    this.#worker.on("message", (answers: Answer[]) => this.#settle(answers));
+    this.#worker.on("error", (error: Error) => this.#end(error));
+  }
+
+  /** While it is, its cursors wait. */
+  get isCompiling(): boolean {
+    return this.#compiles > 0;
+  }
+
+  holds(key: string): boolean {
+    return this.#keys.has(key);
+  }
+
+  /** Returns the new cursor, which is moved over `tokens`. */
+  open(owner: CursorOwner, opening: Opening, tokens: readonly number[], answered: Pending["answered"]): number {
+    const cursor = this.#cursorCount++;
+    this.owners.set(cursor, owner);
+    const compiles = !this.#keys.delete(opening.key);
+    this.#keys.add(opening.key);
+    const droppedKeys = [...this.#keys].slice(0, -CACHED_GRAMMARS);
+    for (const key of droppedKeys) this.#keys.delete(key);
+    this.#send({ opening, queries: [{ cursor, tokens, drafts: [] }], droppedKeys }, compiles, answered);
+    return cursor;
+  }
+
+  query(queries: readonly Query[], answered: Pending["answered"]): void {
+    this.#send({ queries, droppedKeys: [] }, false, answered);
+  }
+
+  /** The thread hears of it with the next call. */
+  closeCursor(cursor: number): void {
+    if (this.owners.delete(cursor)) this.#closedCursors.push(cursor);
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+    this.#worker
+      .removeAllListeners("message")
+      .removeAllListeners("error")
+      .on("error", () => {});
+    void this.#worker.terminate();
+  }
+
+  #send(parts: Omit<Call, "closedCursors">, compiles: boolean, answered: Pending["answered"]): void {
+    const call = { ...parts, closedCursors: this.#closedCursors };
+    this.#closedCursors = [];
+    if (compiles) this.#compiles++;
+    if (this.#pending.push({ call, compiles, answered }) === 1) this.#watch();
+    this.#worker.postMessage(call);
+  }
+
+  #settle(answers: readonly Answer[]): void {
+    const { call, compiles, answered } = this.#pending.shift() as Pending;
+    if (compiles) this.#compiles--;
+    if (compiles && call.opening && answers.some((answer) => "refusal" in answer)) this.#keys.delete(call.opening.key);
+    this.#watch();
+    answered(answers);
+  }
+
+  /** Gives the oldest call its time. */
+  #watch(): void {
+    clearTimeout(this.#timer);
+    if (this.#pending.length > 0) this.#timer = setTimeout(() => this.#end("overran"), this.#timeoutMs);
+  }
+
+  #end(cause: Error | "overran"): void {
+    this.close();
+    this.#onEnd();
+    const queries = this.#pending[0]?.call.queries;
+    const culprit = queries?.length === 1 ? queries[0]?.cursor : undefined;
+    for (const [cursor, owner] of [...this.owners]) owner.lost(cursor === culprit ? cause : undefined);
+  }
+}
