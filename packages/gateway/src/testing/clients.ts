@@ -11,7 +11,7 @@ export type Way = (typeof WAYS)[number];
 export interface Ask {
   readonly model?: string;
   readonly prompt?: string | number[] | (string | number[])[];
-  readonly messages?: v1.ChatMessage[];
+  readonly messages?: Partial<v1.ChatMessage>[];
   readonly top_logprobs?: number;
   readonly seed?: number;
   readonly [field: string]: unknown;

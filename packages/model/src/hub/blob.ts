@@ -2,6 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { constants, existsSync } from "node:fs";
 import { type FileHandle, mkdir, open, rename, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
+import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SlipstreamError } from "@slipstream/protocol";
 import type { HubFile } from "./cache.ts";
@@ -15,6 +16,7 @@ export interface BlobDownload {
   readonly signal: AbortSignal | undefined;
 }
 
+const READ_AHEAD_CHUNKS = 64;
 const POLL_MS = 100;
 /** A partial file that has not grown for this long is taken over. */
 const TAKE_OVER_MS = 1500;
@@ -60,16 +62,18 @@ async function watch(partial: FileHandle, { file, blobPath, onProgress, signal }
   return doneBytes;
 }
 
-/** Writes the rest of the file and gives its size, or gives undefined on finding another process ahead. */
+/** Writes more of the file, as a rule all of it, and gives its size. Gives undefined on finding another process ahead. */
 async function append(partial: FileHandle, startBytes: number, download: BlobDownload): Promise<number | undefined> {
   let position = startBytes;
-  for await (const chunk of download.read(startBytes)) {
+  const arriving = Readable.from(download.read(startBytes), { highWaterMark: READ_AHEAD_CHUNKS });
+  for await (const first of arriving as AsyncIterable<Uint8Array>) {
     if ((await partial.stat()).size > position) return undefined;
-    for (let written = 0; written < chunk.length; ) {
-      written += (await partial.write(chunk, written, chunk.length - written, position + written)).bytesWritten;
-    }
-    position += chunk.length;
-    if (position > download.file.size) return position;
+    // All that arrived during the last write goes in one.
+    const chunks: Uint8Array[] = [first, ...Array.from({ length: arriving.readableLength }, () => arriving.read())];
+    const { bytesWritten } = await partial.writev(chunks, position);
+    position += bytesWritten;
+    const isShort = bytesWritten < chunks.reduce((sum, { length }) => sum + length, 0);
+    if (isShort || position > download.file.size) return position;
     download.onProgress(position);
   }
   if (position < download.file.size)
@@ -82,8 +86,7 @@ async function publish(
   partialPath: string,
   { name, file, blobPath }: BlobDownload,
 ): Promise<void> {
-  const intact = await hasChecksum(partial, file);
-  await partial.sync();
+  const [intact] = await Promise.all([hasChecksum(partial, file), partial.sync()]);
   // Meanwhile the shared name may have passed to another file. Under a name of our own, that can be checked.
   const ownPath = `${partialPath}.${randomUUID()}`;
   try {
