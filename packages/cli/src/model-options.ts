@@ -22,13 +22,14 @@ export async function resolveModelOptions(
 /** Downloads the model, and packs it if it is to be served from disk and its own files do not allow that. */
 export async function prepareWeights(
   model: string,
-  { revision, randomWeights, quantize: quantization, weightMemory }: ModelFlags,
+  { revision, randomWeights, quantize: quantization, weightMemory, device: wanted }: ModelFlags,
 ): Promise<Pick<ModelOptions, "folder" | "randomWeights" | "offload">> {
   const folder = await fetchModel(model, { revision, weights: !randomWeights });
   if (weightMemory === undefined) return { folder, randomWeights };
   await ensureAddon();
+  const { device } = chooseDevice(wanted);
   const streamable = await withProgressBar(`Packing ${model} into the cache`, (onProgress) =>
-    streamableFolder({ folder, randomWeights, quantization, onProgress }),
+    streamableFolder({ folder, randomWeights, quantization, device, onProgress }),
   );
   return { folder: streamable, offload: { weightMemoryBytes: weightMemory } };
 }

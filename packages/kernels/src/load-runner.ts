@@ -3,11 +3,15 @@ import { openRunner } from "./addon-runner.ts";
 import type { CalibrationRunner } from "./calibration.ts";
 import { chooseDevice } from "./device.ts";
 import { isQuantized } from "./pack-rows.ts";
-import type { Program } from "./program.ts";
+import type { Program, Tensor } from "./program.ts";
 import type { Runner, RunnerOptions } from "./runner.ts";
 import { checkAgainstCpu, type Load } from "./self-check.ts";
 
 const open: Load = (program, options) => openRunner(options.device, program, options);
+
+function isQuantizedByColumn({ type, source }: Tensor): boolean {
+  return isQuantized(type) && source.kind === "file" && source.transposed;
+}
 
 /** Loads a program on a device, for serving. A GPU must first agree with the CPU on a tiny case. */
 export async function loadRunner(program: Program, options: RunnerOptions): Promise<Runner> {
@@ -17,11 +21,9 @@ export async function loadRunner(program: Program, options: RunnerOptions): Prom
     const what = options.quantization === "fp8" ? "fp8 weights need" : "an fp8 KV cache needs";
     throw new SlipstreamError("invalid_argument", `${what} a GPU with fp8 (sm_89 or later), and the device is the CPU`);
   }
-  if (
-    device === "cuda" &&
-    (options.offload || program.matrices.some(({ parts }) => parts.some(({ type }) => isQuantized(type))))
-  ) {
-    throw new SlipstreamError("invalid_argument", "--weight-memory and quantised packs need --device cpu");
+  if (device === "cuda" && program.matrices.some(({ parts }) => parts.some(isQuantizedByColumn))) {
+    const remedy = "use --device cpu, or an unquantised pack with --quantize";
+    throw new SlipstreamError("invalid_argument", `a GPU cannot serve a quantised pack of a ReLU model: ${remedy}`);
   }
   if (device === "cuda" && program.operations.some((operation) => operation.kind === "linear" && operation.predicted)) {
     throw new SlipstreamError("invalid_argument", "--predictor needs --device cpu");

@@ -38,8 +38,11 @@ function scored(backend, program, options) {
   }));
 }
 
-describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("weights on disk, on $name", (backend) => {
-  describe.each(SHAPES)("%s", (_, shape) => {
+const cpus = backendsUnderTest().filter(({ device }) => device === "cpu");
+
+describe.each(cpus)("weights on disk, on $name", (backend) => {
+  // An instruction set decides how rows are laid out, and the first two shapes have every format.
+  describe.each(backend === cpus[0] ? SHAPES : SHAPES.slice(0, 2))("%s", (_, shape) => {
     it.each(["none", "int8", "int4"])(
       "gives the bits of memory under any budget, quantised to %s",
       async (quantization) => {
@@ -64,7 +67,9 @@ describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("wei
       },
     );
   });
+});
 
+describe.each(cpus.slice(0, 1))("reading from disk, on $name", (backend) => {
   it("refuses a budget under the least that it names, and reads nothing under one that holds everything", async () => {
     const program = await storeInPack(syntheticProgram(DENSE), newPath());
     const least = await leastBytes(backend, program);
@@ -148,6 +153,53 @@ describe.each(backendsUnderTest().filter(({ device }) => device === "cpu"))("wei
       truncateSync(path, 500_000);
       await expect(driver.span(sequence, [2], [SAMPLE])).rejects.toThrow(`${path} is truncated`);
     });
+  });
+});
+
+describe.each(backendsUnderTest().filter(({ device }) => device === "cuda"))("weights on disk, on $name", (backend) => {
+  const layers = { ...TINY, windowTokens: [Infinity, Infinity] };
+  const mixture = { ...TINY, experts: { count: 5, expertsPerToken: 2, normalizeWeights: true } };
+
+  it.each([
+    ["a pack", layers, "none", "none"],
+    ["an int8 pack of a tied model", { ...layers, ...LAYER_NORMED }, "int8", "int8"],
+    ["an int4 pack of experts", mixture, "int4", "int4"],
+    ["a pack with bundles of neurons", { ...layers, ...LAYER_NORMED, activation: "relu", type: "f32" }, "none", "none"],
+    ...(backend.hasFp8 ? [["a pack of experts, as fp8", mixture, "fp8", "none"]] : []),
+  ])("gives the bits of memory from %s", async (_, shape, quantization, packedAs) => {
+    const original = syntheticProgram(shape);
+    const expected = await scored(backend, original, { quantization });
+    const packed = await storeInPack(original, newPath(), packedAs);
+    const totalBytes = sum(expected.info.matrixBytes);
+    const least = await leastBytes(backend, packed, { quantization });
+    const between = budget((least + totalBytes) >> 1);
+    for (const options of [budget(2 ** 30), budget(least, true), ...(least < totalBytes ? [between] : [])]) {
+      const { outputs, info } = await scored(backend, packed, { quantization, ...options });
+      expect(outputs).toEqual(expected.outputs);
+      const { pinnedBytes = totalBytes, ringBytes = 0, windowBytes = 0 } = info.offload ?? {};
+      expect(pinnedBytes + ringBytes + windowBytes).toBeLessThanOrEqual(options.offload.weightMemoryBytes);
+    }
+  });
+
+  it("keeps a window of experts, and finds room for a step that needs more", async () => {
+    const original = syntheticProgram({ ...mixture, windowTokens: [Infinity, Infinity, Infinity] });
+    const program = storeInFile(original, newPath(), false);
+    const expected = await scored(backend, original, {});
+    const options = budget(sum(expected.info.matrixBytes) - 2 ** 10);
+    expect((await scored(backend, program, options)).outputs).toEqual(expected.outputs);
+    const { traffic, info } = await decode(backend, program, options, [1, 1]);
+    expect(info.offload.streamedBytes).toBe(0);
+    expect(traffic.map(({ windowHits, windowMisses }) => windowHits + windowMisses)).toEqual([6, 6]);
+    expect([traffic[0].windowHits, traffic[1].windowHits > 0]).toEqual([0, true]);
+  });
+
+  it("fails on a changed bit in a matrix that streams", async () => {
+    const path = newPath();
+    const program = await storeInPack(syntheticProgram(TINY), path);
+    const damaged = readFileSync(path);
+    damaged[program.matrices[2].parts[0].source.offsetBytes] ^= 1;
+    writeFileSync(path, damaged);
+    await expect(decode(backend, program, budget(2 ** 30, true), [1])).rejects.toThrow("fails its checksum");
   });
 });
 

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { Program, Quantization } from "@slipstream/kernels";
+import type { Device, Program, Quantization } from "@slipstream/kernels";
 import { type ModelFolder, readTextFiles } from "@slipstream/model";
 import { FORMAT_VERSION, MANIFEST_FILE, packCachePath } from "@slipstream/model/pack";
 import { SlipstreamError } from "@slipstream/protocol";
@@ -23,12 +23,12 @@ export interface StreamingOptions extends Omit<PackOptions, "outputPath" | "quan
  * have the rows that a pack would, and otherwise a pack in the cache, which is written on the first call.
  */
 export async function streamableFolder(options: StreamingOptions): Promise<ModelFolder> {
-  const { folder, quantization: asked = "none" } = options;
+  const { folder, device = "cpu", quantization: asked = "none" } = options;
   const model = await modelToPack(options);
   // A GPU makes fp8 from the stored precision, as the rows arrive.
   const quantization = quantizationOf(model, asked === "fp8" ? "none" : asked);
-  const entries = sectionsOf(model, quantization).flat();
-  if (entries.every(isStoredAsPacked)) return folder;
+  const entries = sectionsOf(model, quantization, device).flat();
+  if (entries.every((entry) => canStream(entry, device))) return folder;
 
   const layout = entries.map(({ name, type, transposed }) => [name, type, transposed]);
   const sources = [model.tensorsId, await readTextFiles(folder), await modificationTimes(model.program)];
@@ -38,8 +38,9 @@ export async function streamableFolder(options: StreamingOptions): Promise<Model
   return { ...folder, path };
 }
 
-function isStoredAsPacked({ tensor: { type, source }, ...entry }: NamedEntry): boolean {
-  return source.kind === "file" && source.transposed === entry.transposed && type === entry.type;
+/** A GPU can transpose a matrix as it arrives. */
+function canStream({ tensor: { type, source }, ...entry }: NamedEntry, device: Device): boolean {
+  return source.kind === "file" && type === entry.type && (device === "cuda" || source.transposed === entry.transposed);
 }
 
 /** The id of a model's tensors only samples them, so a checkpoint that was rewritten in place is told by this. */

@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
 import {
   bundleNeurons,
+  type Device,
   matrixQuantizations,
   type PackEntry,
   type Section,
@@ -16,7 +17,11 @@ export interface NamedEntry extends PackEntry {
 }
 
 /** How a pack holds a model's tensors: the matrices in the order of their use, and then the vectors. */
-export function sectionsOf(model: BuiltModel, quantization: PackQuantization): Section<NamedEntry>[] {
+export function sectionsOf(
+  model: BuiltModel,
+  quantization: PackQuantization,
+  device: Device = "cpu",
+): Section<NamedEntry>[] {
   const { program, tensorNames, tensorsId } = model;
   const held = matrixQuantizations(program, quantization);
   const types = new Map<Tensor, StoredType>();
@@ -34,5 +39,5 @@ export function sectionsOf(model: BuiltModel, quantization: PackQuantization): S
     const checksumSeed = hash("sha256", `${tensorsId} ${name} ${type}`, "buffer").readUInt32LE();
     return { name, tensor, type, transposed: false, checksumSeed };
   });
-  return bundleNeurons(program, entries);
+  return device === "cpu" ? bundleNeurons(program, entries) : entries.map((entry) => [entry]);
 }

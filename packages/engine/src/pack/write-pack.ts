@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { layOutPack, type PackLayout, type Predictor, writePackRows } from "@slipstream/kernels";
+import { type Device, layOutPack, type PackLayout, type Predictor, writePackRows } from "@slipstream/kernels";
 import { type ModelFolder, readTextFiles } from "@slipstream/model";
 import {
   areLeftovers,
@@ -33,6 +33,8 @@ export interface PackOptions {
   readonly randomWeights?: boolean;
   /** By default, those that the model has if it is itself a pack. */
   readonly predictors?: readonly Predictor[];
+  /** A GPU multiplies a ReLU layer whole, so a pack for that alone has no bundles of neurons. */
+  readonly device?: Device;
   readonly onProgress?: (progress: PackProgress) => void;
   readonly signal?: AbortSignal;
 }
@@ -42,7 +44,7 @@ export async function writePack(options: PackOptions): Promise<Manifest> {
   const { folder, outputPath, randomWeights = false } = options;
   const [model, textFiles] = await Promise.all([modelToPack(options), readTextFiles(folder)]);
   const quantization = quantizationOf(model, options.quantization ?? "none");
-  const layout = layOutPack(sectionsOf(model, quantization));
+  const layout = layOutPack(sectionsOf(model, quantization, options.device));
   const manifest: Manifest = {
     quantization,
     randomWeights: randomWeights || (model.pack?.randomWeights ?? false),

@@ -10,6 +10,7 @@ endforeach()
 
 set(target ${SLIPSTREAM_BACKEND}_backend)
 add_library(${target} STATIC ${kernels} attention_plan.cpp backend.cpp slots.cpp step_inputs.cpp weights.cpp
+  offload/matrix_loader.cpp offload/offload.cpp
   stages/attention_stage.cpp stages/experts_stage.cpp stages/linear_stage.cpp stages/stages.cpp)
 target_compile_options(${target} PRIVATE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-Wno-missing-field-initializers;-Wno-unknown-pragmas>")

@@ -66,7 +66,8 @@ class CudaBackend final : public Backend {
         pools_(program.poolWindowTokens.size()),
         heap_(stream_),
         slots_(heap_, options.maxSlots, program.sample().vocabularySize),
-        stages_(buildStages(program, options, {card_, stream_, heap_, cache_, slots_})),
+        offload_(options.offload ? std::make_unique<Offload>(program, *options.offload, stream_, heap_) : nullptr),
+        stages_(buildStages(program, options, {card_, stream_, heap_, cache_, slots_, offload_.get()})),
         encoder_(card_, options, pools_, stages_.attentionKinds),
         inputs_(heap_.zeros<int32_t>(encoder_.capacity())),
         stamps_(heap_.zeros<uint64_t>(stampCount() + 1)) {
@@ -79,12 +80,16 @@ class CudaBackend final : public Backend {
     return {card_.name + ", " + targetOf(card_),
             "cuda " + targetOf(card_) + " on " + std::to_string(card_.architecture) + " kv " + kv + " v" +
                 std::to_string(kKernelVersion),
-            stages_.matrixBytes, cache_.blockBytes(pools_), std::max<int64_t>(0, freeDeviceBytes() - kReservedBytes)};
+            stages_.matrixBytes,
+            cache_.blockBytes(pools_),
+            std::max<int64_t>(0, freeDeviceBytes() - kReservedBytes),
+            readsDisk() ? std::optional(offload_->info()) : std::nullopt};
   }
 
   // The graphs are those of decoding and verifying, where every row has an output.
   void allocateCache(const std::vector<int>& blocksPerPool) override {
     cache_.allocate(heap_, blocksPerPool);
+    if (readsDisk()) return;
     const int most = std::min({kMaxGraphRows, options_.maxStepTokens, options_.maxStepOutputs});
     for (int rows = paddedRows(1); rows <= paddedRows(most); rows = paddedRows(rows + 1)) {
       // A few short sequences may take the small grid for attention, and any step the full one.
@@ -111,6 +116,7 @@ class CudaBackend final : public Backend {
     const bool timed = !step.result.operationMs.empty();
     if (timed) stream_.fill(stamps_, 0, stampCount() * sizeof(uint64_t));
     run(shape, step.plan.skippedOperations);
+    if (readsDisk()) step.result.traffic = offload_->takeTraffic();
     if (timed) {
       launchStamp(stream_, stamps_ + stampCount() - 1);
       stream_.copy(flight.stamps, stamps_, stampCount() * sizeof(uint64_t));
@@ -142,6 +148,8 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  bool readsDisk() const { return offload_ && offload_->readsDisk(); }
+
   // Each operation's start, and the last one's end. A spare follows them.
   size_t stampCount() const { return stages_.stages.size() + 1; }
 
@@ -179,6 +187,7 @@ class CudaBackend final : public Backend {
   Heap heap_;
   KvCache cache_;
   Slots slots_;
+  const std::unique_ptr<Offload> offload_;
   const Stages stages_;
   const StepEncoder encoder_;
   int32_t* const inputs_;

@@ -96,6 +96,7 @@ struct PackedMatrix {
   int outputs;
   int chunks;
 
+  SLIPSTREAM_SHARED size_t bytes() const { return size_t(outputs) / kPanelOutputs * chunks * chunkBytes(format); }
   SLIPSTREAM_SHARED uint8_t* chunkAt(int panel, int chunk) const {
     return data + (size_t(panel) * chunks + chunk) * chunkBytes(format);
   }

@@ -13,11 +13,11 @@ namespace {
 constexpr size_t kPieceBytes = 4 << 20;
 constexpr size_t kMaxLanes = 12;
 
-size_t rowBytes(const Matrix& matrix) { return matrix.columns() * storedBytes(matrix.type()); }
+size_t rowBytes(const Matrix& matrix) { return slipstream::rowBytes(matrix.type(), matrix.columns()); }
 
-int64_t packedBytes(Format format, int rows, int columns) {
-  const int64_t panels = roundUp(rows, kSideMultiple) / kPanelOutputs;
-  return panels * (roundUp(columns, kSideMultiple) / chunkColumns(format)) * chunkBytes(format);
+PackedMatrix layoutOf(Format format, int rows, int columns) {
+  return {nullptr, nullptr, format, roundUp(rows, kSideMultiple),
+          roundUp(columns, kSideMultiple) / chunkColumns(format)};
 }
 
 struct Piece {
@@ -37,11 +37,11 @@ WeightLoader::WeightLoader(const Program& program, const Options& options, Strea
     const Matrix& matrix = program.matrices[id];
     stagingBytes = std::max(stagingBytes, matrix.rows() * rowBytes(matrix));
     pieceBytes_ = std::max({pieceBytes_, rowBytes(matrix), std::min(stagingBytes, kPieceBytes)});
-    heldBytes += packedBytes(formatOf(id), matrix.rows(), matrix.columns());
+    heldBytes += layoutOf(formatOf(id), matrix.rows(), matrix.columns()).bytes();
   }
   const int64_t neededMiB = (heldBytes + stagingBytes) >> 20, freeMiB = freeDeviceBytes() >> 20;
-  require(neededMiB <= freeMiB, "the weights need ", neededMiB, " MiB of GPU memory to load, but ", freeMiB,
-          " MiB is free; use --quantize or a smaller model");
+  require(options.offload || neededMiB <= freeMiB, "the weights need ", neededMiB, " MiB of GPU memory to load, but ",
+          freeMiB, " MiB is free; use --quantize, --weight-memory or a smaller model");
   staging_ = allocateDevice(stagingBytes);
 }
 
@@ -91,25 +91,38 @@ PackedMatrix WeightLoader::matrix(int id, const Axis& rows) {
   return entry->second;
 }
 
+void WeightLoader::experts(const ExpertsTable& experts) {
+  const std::vector<PackedMatrix> loaded = matrices(experts.ids, experts.rows);
+  stream_.copy(experts.table, loaded.data(), loaded.size() * sizeof(PackedMatrix));
+  stream_.synchronize();
+}
+
+PackedMatrix WeightLoader::layOut(int id, const Axis& rows) {
+  const PackedMatrix layout = layoutOf(formatOf(id), int(rows.size()), program_.matrices[id].columns());
+  matrixBytes_[id] = layout.bytes();
+  return layout;
+}
+
+const int32_t* WeightLoader::rowMap(const Axis& rows) {
+  const int32_t*& held = rowMaps_[rows];
+  if (!held) held = heap_.copyOf(padded(rows, kSideMultiple));
+  return held;
+}
+
 std::vector<PackedMatrix> WeightLoader::matrices(const std::vector<int>& ids, const Axis& rows) {
-  const int columns = program_.matrices[ids.front()].columns();
-  const Format format = formatOf(ids.front());
-  const Axis rowMap = padded(rows, kSideMultiple);
-  const int32_t* heldRowMap = heap_.copyOf(rowMap);
-  const int64_t bytes = packedBytes(format, rows.size(), columns);
-  PackedMatrix next{heap_.uncleared<uint8_t>(ids.size() * bytes),
-                    format == Format::fp8 ? heap_.uncleared<float>(ids.size() * rowMap.size()) : nullptr, format,
-                    int(rowMap.size()), roundUp(columns, kSideMultiple) / chunkColumns(format)};
+  PackedMatrix next = layOut(ids.front(), rows);
+  next.data = heap_.uncleared<uint8_t>(ids.size() * next.bytes());
+  if (next.format == Format::fp8) next.outputScales = heap_.uncleared<float>(ids.size() * next.outputs);
   std::vector<PackedMatrix> packed;
   for (const int id : ids) {
     const Matrix& matrix = program_.matrices[id];
-    matrixBytes_[id] += bytes;
+    loadedBytes_ += layOut(id, rows).bytes();
     stage(matrix);
-    launchPack(stream_, {staging_.get(), matrix.type(), columns, heldRowMap, next});
+    launchPack(stream_, {staging_.get(), matrix.type(), matrix.columns(), rowBytes(matrix), false, rowMap(rows), next});
     stream_.synchronize();
     packed.push_back(next);
-    next.data += bytes;
-    if (next.outputScales) next.outputScales += rowMap.size();
+    next.data += next.bytes();
+    if (next.outputScales) next.outputScales += next.outputs;
   }
   return packed;
 }

@@ -9,16 +9,29 @@
 
 namespace slipstream::cuda {
 
+// A product's matrix in every expert of an operation, and the table on the card that its kernel finds them by.
+struct ExpertsTable {
+  std::vector<int> ids;
+  Axis rows;
+  PackedMatrix* table;
+};
+
 class WeightLoader {
  public:
-  // Refuses weights that cannot fit, before it reads any.
+  // Refuses weights that cannot fit and have no budget, before it reads any.
   WeightLoader(const Program& program, const Options& options, Stream& stream, Heap& heap);
 
   PackedMatrix matrix(int id, const Axis& rows);
-  // Matrices of one shape and format, in one allocation: the driver would round up each of thousands.
-  std::vector<PackedMatrix> matrices(const std::vector<int>& ids, const Axis& rows);
+  // Fills the table in.
+  void experts(const ExpertsTable& experts);
+  // The shape that `matrix` would give, with no data.
+  PackedMatrix layOut(int id, const Axis& rows);
+  // The axis on the card, padded as a matrix's outputs are.
+  const int32_t* rowMap(const Axis& rows);
   const float* vector(std::optional<int> id, const Axis& axis);
+  // One a matrix, whether it was loaded or only laid out.
   const std::vector<int64_t>& matrixBytes() const { return matrixBytes_; }
+  size_t loadedBytes() const { return loadedBytes_; }
 
  private:
   // A thread's path from the disk to the card.
@@ -28,6 +41,8 @@ class WeightLoader {
   };
 
   Format formatOf(int id) const;
+  // Matrices of one shape and format, in one allocation: the driver would round up each of thousands.
+  std::vector<PackedMatrix> matrices(const std::vector<int>& ids, const Axis& rows);
   void stage(const Matrix& matrix);
 
   const Program& program_;
@@ -38,7 +53,9 @@ class WeightLoader {
   size_t pieceBytes_ = 0;
   std::vector<Lane> lanes_;
   std::map<std::pair<int, Axis>, PackedMatrix> packed_;
+  std::map<Axis, const int32_t*> rowMaps_;
   std::vector<int64_t> matrixBytes_;
+  size_t loadedBytes_ = 0;
 };
 
 }  // namespace slipstream::cuda

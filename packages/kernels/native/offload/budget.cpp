@@ -1,7 +1,5 @@
 #include "offload/budget.h"
 
-#include <algorithm>
-
 #include "runner/require.h"
 
 namespace slipstream::offload {
@@ -22,6 +20,18 @@ std::string sizeText(size_t bytes) {
 
 }  // namespace
 
+size_t vectorBytes(const Program& program) {
+  size_t bytes = 0;
+  for (const Vector& vector : program.vectors) {
+    for (const Tensor& part : vector.parts) bytes += part.columns * sizeof(float);
+  }
+  return bytes;
+}
+
+size_t wantedRingBytes(size_t totalBytes) {
+  return std::clamp(totalBytes / kModelBytesPerRingByte, kSmallRingBytes, kLargeRingBytes);
+}
+
 bool mustOffload(size_t totalBytes, const std::optional<OffloadOptions>& options) {
   return options && (options->naive || totalBytes > options->weightMemoryBytes);
 }
@@ -37,8 +47,7 @@ Shares divideBudget(const Needs& needs, const OffloadOptions& options) {
     spareBytes -= bytes;
     return bytes;
   };
-  const size_t wantedRing = std::clamp(needs.totalBytes / kModelBytesPerRingByte, kSmallRingBytes, kLargeRingBytes);
-  const size_t ringBytes = take(std::min(wantedRing, spareBytes / kSpareBytesPerRingByte));
+  const size_t ringBytes = take(std::min(needs.ringGrowthBytes, spareBytes / kSpareBytesPerRingByte));
   if (options.naive) return {ringBytes, 0, 0};
   const size_t pinnedBytes = take(needs.denseBytes);
   return {ringBytes, pinnedBytes, take(needs.windowGrowthBytes)};

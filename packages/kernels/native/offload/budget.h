@@ -1,6 +1,7 @@
 // Divides --weight-memory between a ring, the pinned share of the dense matrices, and the selectors' windows.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "runner/backend.h"
@@ -12,6 +13,7 @@ struct Needs {
   size_t leastBytes = 0;         // what cannot come from disk, the least rings, and the least windows
   size_t denseBytes = 0;         // the matrices that every step multiplies
   size_t windowGrowthBytes = 0;  // from the least windows to windows that hold everything
+  size_t ringGrowthBytes = 0;    // from the least rings to those that keep the disk busy
 };
 
 // Each is on top of the least.
@@ -21,10 +23,32 @@ struct Shares {
   size_t windowBytes;
 };
 
+size_t vectorBytes(const Program& program);
+
+// What the rings of a model of this size should have, on top of the least.
+size_t wantedRingBytes(size_t totalBytes);
+
 // Whether any weights are to stay on disk.
 bool mustOffload(size_t totalBytes, const std::optional<OffloadOptions>& options);
 
 // A dense matrix is needed by every token, so it is pinned before any window grows. Refuses a budget that is too small.
 Shares divideBudget(const Needs& needs, const OffloadOptions& options);
+
+// Deals out a budget in whole units, so that each taker's part is in proportion to what it wants.
+class Dealer {
+ public:
+  Dealer(size_t budgetBytes, size_t wantedBytes) : share_(double(budgetBytes) / std::max<size_t>(wantedBytes, 1)) {}
+
+  int deal(int wantedUnits, size_t unitBytes) {
+    wantedBytes_ += wantedUnits * unitBytes;
+    const int units = int(std::min<size_t>((size_t(share_ * wantedBytes_) - dealtBytes_) / unitBytes, wantedUnits));
+    dealtBytes_ += units * unitBytes;
+    return units;
+  }
+
+ private:
+  const double share_;
+  size_t wantedBytes_ = 0, dealtBytes_ = 0;
+};
 
 }  // namespace slipstream::offload

@@ -8,8 +8,6 @@
 
 namespace slipstream {
 
-constexpr size_t storedBytes(StoredType type) { return type == StoredType::f32 ? 4 : 2; }
-
 // Writes rows [firstRow, firstRow + rowCount) row-major in the stored type, undoing any transposition. Files are read
 // with pread, never mapped, so they add nothing to resident memory and a short file is an error and not a signal.
 // A transposed tensor costs one read a column, so ask for several hundred of its rows at once. A pack's checksums

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cpu/offload/run_loader.h"
+#include "offload/read_ahead.h"
 
 namespace slipstream::cpu {
 
@@ -20,16 +21,13 @@ class DenseStream {
 
  private:
   bool streams(int matrix) const { return pinned_[matrix].panels < machinery_.layouts[matrix].panels; }
-  void restartAt(int matrix);
-  void readAhead();
+  std::vector<int> streaming(std::vector<int> matrices) const;
 
   const Machinery& machinery_;
   const std::vector<PackedMatrix>& pinned_;
   RunLoader& loader_;
   std::byte* const scratch_;
-  std::vector<int> order_;  // those that stream
-  size_t cursor_ = 0;       // in `order_`: the next to request
-  size_t requested_ = 0;    // matrices that were requested and not yet begun
+  offload::ReadAhead<RunLoader> readAhead_;
 };
 
 }  // namespace slipstream::cpu

@@ -10,29 +10,15 @@
 namespace slipstream::cpu {
 namespace {
 
+using offload::Dealer;
+using offload::vectorBytes;
+
 constexpr size_t kRings = 2;
 constexpr size_t kRunsPerRing = 16;
 // A run should still be in the cores' caches when it is multiplied.
 constexpr size_t kRunBytesPerThread = 1 << 20;
 // The part of the rings that reads rows of embeddings, where nothing else is read on demand.
 constexpr double kLookUpShare = 1. / 32;
-
-// Deals out a budget in whole units, so that each taker's part is in proportion to what it wants.
-class Dealer {
- public:
-  Dealer(size_t budgetBytes, size_t wantedBytes) : share_(double(budgetBytes) / std::max<size_t>(wantedBytes, 1)) {}
-
-  int deal(int wantedUnits, size_t unitBytes) {
-    wantedBytes_ += wantedUnits * unitBytes;
-    const int units = int(std::min<size_t>((size_t(share_ * wantedBytes_) - dealtBytes_) / unitBytes, wantedUnits));
-    dealtBytes_ += units * unitBytes;
-    return units;
-  }
-
- private:
-  const double share_;
-  size_t wantedBytes_ = 0, dealtBytes_ = 0;
-};
 
 // How the operations use the matrices. One that is in no list is a table of embeddings, an expert's or held by neuron.
 struct Uses {
@@ -64,14 +50,6 @@ Uses usesOf(const Program& program) {
   }
   std::erase_if(uses.denseOrder, [&](int id) { return uses.resident.contains(id); });
   return uses;
-}
-
-size_t vectorBytes(const Program& program) {
-  size_t bytes = 0;
-  for (const Vector& vector : program.vectors) {
-    for (const Tensor& part : vector.parts) bytes += part.columns * sizeof(float);
-  }
-  return bytes;
 }
 
 // The rings and the scratch, with room for one panel at a time.
@@ -134,6 +112,7 @@ Placement place(const Machinery& machinery, const OffloadOptions& options) {
   setLeastRings(machinery, uses, placement);
 
   offload::Needs needs{.totalBytes = totalWeightBytes(machinery)};
+  needs.ringGrowthBytes = offload::wantedRingBytes(needs.totalBytes);
   needs.leastBytes = vectorBytes(machinery.program) + kRings * placement.aheadRing.bytes + placement.scratchBytes;
   for (const int id : uses.resident) needs.leastBytes += layouts[id].bytes();
   for (const int id : dense) needs.denseBytes += layouts[id].bytes();

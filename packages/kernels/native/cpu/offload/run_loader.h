@@ -42,6 +42,7 @@ class RunLoader {
   void loadNext(const PackedMatrix& destination);
   // Loads runs until the last panel of the destination is in place.
   void fill(const PackedMatrix& destination);
+  bool hasRoom() const { return reader_.hasRoom(); }
   void discard();
 
   offload::BundleReader& reader() { return reader_; }

@@ -5,6 +5,7 @@
 #include "cuda/kernels/octet.h"
 #include "cuda/kernels/threads.h"
 #include "runner/random_weights.h"
+#include "runner/stored_rows.h"
 
 namespace slipstream::cuda {
 namespace {
@@ -23,18 +24,27 @@ __global__ void randomFillKernel(const RandomFillArguments a) {
 
 SLIPSTREAM_DEVICE float storedWeight(const PackArguments& a, int storedRow, int column) {
   if (storedRow < 0 || column >= a.storedColumns) return 0;
-  const size_t index = size_t(storedRow) * a.storedColumns + column;
-  if (a.type == StoredType::f32) return reinterpret_cast<const float*>(a.stored)[index];
-  const uint16_t bits = reinterpret_cast<const uint16_t*>(a.stored)[index];
+  const uint8_t* line = a.stored + (a.transposed ? column : storedRow) * a.strideBytes;
+  const int index = a.transposed ? storedRow : column;
+  if (a.type == StoredType::f32) return reinterpret_cast<const float*>(line)[index];
+  const uint16_t bits = reinterpret_cast<const uint16_t*>(line)[index];
   return a.type == StoredType::bf16 ? fromBf16(bits) : fromF16(bits);
 }
 
+// Gives the codes and returns the scale of a group that a pack has quantised.
+SLIPSTREAM_DEVICE uint16_t storedGroup(const PackArguments& a, int storedRow, int first, int8_t* codes) {
+  const bool isPadding = storedRow < 0 || first >= a.storedColumns;
+  const QuantizedRow layout(a.type, a.storedColumns);
+  const auto* row = reinterpret_cast<const std::byte*>(a.stored + (isPadding ? 0 : storedRow) * a.strideBytes);
+#pragma unroll
+  for (int i = 0; i < kGroupWeights; ++i) codes[i] = isPadding ? 0 : layout.code(row, first + i);
+  return isPadding ? 0 : layout.scale(row, first / kGroupWeights);
+}
+
 template <Format kFormat>
-SLIPSTREAM_DEVICE void packIntegers(uint8_t* chunk, int output, int firstColumn, const float* weights) {
+SLIPSTREAM_DEVICE void packIntegers(uint8_t* chunk, int output, int firstColumn, uint16_t scale, const int8_t* codes) {
   constexpr int kBits = weightBits(kFormat), kPairsPerWord = 16 / kBits;
-  int8_t codes[kGroupWeights];
-  *reinterpret_cast<uint16_t*>(chunk + scaleOffset(kFormat, output, firstColumn)) =
-      quantizeGroup<kBits>(weights, codes);
+  *reinterpret_cast<uint16_t*>(chunk + scaleOffset(kFormat, output, firstColumn)) = scale;
   // A word holds the same two columns of each of several octets.
 #pragma unroll
   for (int octet = 0; octet < kGroupWeights / 8; octet += kPairsPerWord) {
@@ -70,11 +80,15 @@ __global__ void __launch_bounds__(kPackThreads) packKernel(const PackArguments a
   for (int first = lane * kGroupWeights; first < columns; first += 32 * kGroupWeights) {
     float weights[kGroupWeights];
 #pragma unroll
-    for (int i = 0; i < kGroupWeights; ++i) weights[i] = storedWeight(a, storedRow, first + i);
+    for (int i = 0; i < kGroupWeights; ++i)
+      weights[i] = isQuantized(a.type) ? 0 : storedWeight(a, storedRow, first + i);
     uint8_t* chunk = a.matrix.chunkAt(row / kPanelOutputs, first / chunkColumns(kFormat));
     const int output = row % kPanelOutputs, column = first % chunkColumns(kFormat);
     if constexpr (isInteger(kFormat)) {
-      packIntegers<kFormat>(chunk, output, column, weights);
+      int8_t codes[kGroupWeights];
+      const uint16_t groupScale = isQuantized(a.type) ? storedGroup(a, storedRow, first, codes)
+                                                      : quantizeGroup<weightBits(kFormat)>(weights, codes);
+      packIntegers<kFormat>(chunk, output, column, groupScale, codes);
     } else {
 #pragma unroll
       for (int at = 0; at < kGroupWeights; at += 8) {

@@ -17,9 +17,11 @@ struct RandomFillArguments {
 void launchRandomFill(Stream& stream, const RandomFillArguments& arguments);
 
 struct PackArguments {
-  const uint8_t* stored;  // row-major
+  const uint8_t* stored;
   StoredType type;
   int storedColumns;
+  size_t strideBytes;  // from row to row, or if transposed from column to column
+  bool transposed;
   const int32_t* rowMap;  // for each packed row, the stored one, or a negative number for zeros
   PackedMatrix matrix;
 };

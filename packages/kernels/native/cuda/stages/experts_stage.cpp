@@ -46,6 +46,7 @@ struct ExpertsStage {
   Operand slots;  // holds the experts' inputs, and later their outputs
   ExpertsProduct up, down;
   ResidualUpdate update;
+  std::function<void(const int* pairCounts)> fetch;  // where the experts may be on disk
 
   void operator()(Pass& pass) {
     routing.rows = pass.gathered ? &pass.view.table->count : pass.view.tokenCount;
@@ -59,21 +60,36 @@ struct ExpertsStage {
     launchChoose(pass.stream, {pass.stamp(), routing, router.epilogue.floats, router.matrix.outputs, normalizeWeights},
                  pass.rows);
     launchScatter(pass.stream, {pass.stamp(), routing, tiles, norm.output, slots}, pass.rows);
+    if (fetch) fetch(routing.pairCounts);
     up.launch(pass, card, tiles, mostSlots(routing, pass.rows, tiles.rows));
     down.launch(pass, card, tiles, mostSlots(routing, pass.rows, tiles.rows));
     launchAddExperts(pass.stream, {pass.stamp(), routing, slots, completed(update, pass)}, pass.rows);
   }
 };
 
-ExpertsProduct productOf(Builder& builder, const Experts& experts, int Expert::* matrix, Operand input,
-                         const Epilogue& epilogue, int slotCapacity) {
+ExpertsTable tableOf(Builder& builder, const Experts& experts, int Expert::* matrix) {
   std::vector<int> ids;
   for (const Expert& expert : experts.experts) ids.push_back(expert.*matrix);
   const int outputs = builder.program.matrices[ids.front()].rows();
-  const std::vector<PackedMatrix> matrices =
-      builder.weights.matrices(ids, epilogue.kind == Epilogue::Kind::gate ? gatedAxis(outputs) : plainAxis(outputs));
-  const Product product{.matrix = matrices.front(), .input = input, .epilogue = epilogue};
-  return {{product, builder.resources.heap.copyOf(matrices)}, builder.rounding(product, slotCapacity)};
+  return {ids, matrix == &Expert::up ? gatedAxis(outputs) : plainAxis(outputs),
+          builder.resources.heap.uncleared<PackedMatrix>(ids.size())};
+}
+
+// Loads the experts, unless a step is to fetch them.
+std::function<void(const int*)> prepareExperts(Builder& builder, const ExpertsTable& up, const ExpertsTable& down) {
+  Offload* offload = builder.resources.offload;
+  const std::optional<int> handle = offload ? offload->addMixture(builder.weights, up, down) : std::nullopt;
+  if (handle) return [offload, handle](const int* pairCounts) { offload->fetchExperts(*handle, pairCounts); };
+  builder.weights.experts(up);
+  builder.weights.experts(down);
+  return {};
+}
+
+ExpertsProduct productOf(Builder& builder, const ExpertsTable& table, Operand input, const Epilogue& epilogue,
+                         int slotCapacity) {
+  const Product product{
+      .matrix = builder.weights.layOut(table.ids.front(), table.rows), .input = input, .epilogue = epilogue};
+  return {{product, table.table}, builder.rounding(product, slotCapacity)};
 }
 
 }  // namespace
@@ -97,6 +113,7 @@ Stage stageOf(Builder& builder, const Experts& experts) {
   float* logits = builder.scratch<float>(Use::routerLogits, size_t(builder.rowCapacity) * router.outputs);
   const Epilogue gating{.kind = Epilogue::Kind::gate, .activation = experts.activation, .operand = hidden};
   const Epilogue storing{.kind = Epilogue::Kind::activate, .activation = Activation::none, .operand = slots};
+  const ExpertsTable up = tableOf(builder, experts, &Expert::up), down = tableOf(builder, experts, &Expert::down);
   return {ExpertsStage{.card = builder.resources.card,
                        .norm = norm,
                        .router = {.matrix = router,
@@ -106,9 +123,10 @@ Stage stageOf(Builder& builder, const Experts& experts) {
                        .routing = routing,
                        .tiles = {.count = tileWords, .experts = tileWords + 1},
                        .slots = slots,
-                       .up = productOf(builder, experts, &Expert::up, slots, gating, capacity),
-                       .down = productOf(builder, experts, &Expert::down, hidden, storing, capacity),
-                       .update = builder.residualUpdate()}};
+                       .up = productOf(builder, up, slots, gating, capacity),
+                       .down = productOf(builder, down, hidden, storing, capacity),
+                       .update = builder.residualUpdate(),
+                       .fetch = prepareExperts(builder, up, down)}};
 }
 
 }  // namespace slipstream::cuda

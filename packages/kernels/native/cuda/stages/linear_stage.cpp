@@ -17,9 +17,11 @@ struct LinearStage {
   std::optional<QuantizeRowsArguments> quantize = {};
   std::optional<Heads> heads = {};
   std::optional<AddNormedArguments> addNormed = {};
+  std::function<PackedMatrix()> fetch = {};  // where the matrix may be on disk
 
   void operator()(Pass& pass) const {
     Product call = product;
+    if (fetch) call.matrix = fetch();
     if (std::exchange(pass.normApplied, false)) {
       call.scaling = {nullptr, update.squares, pass.residual.width, norm->epsilon};
     } else if (norm) {
@@ -63,6 +65,13 @@ const Attend* attentionAfter(const Builder& builder, const Linear& linear) {
   return attend && attend->input == linear.output && !linear.accumulate && isPlain(linear) ? attend : nullptr;
 }
 
+void prepareMatrix(Builder& builder, int id, const Axis& outputs, LinearStage& stage) {
+  Offload* offload = builder.resources.offload;
+  const std::optional<int> handle = offload ? offload->addDense(builder.weights, id, outputs) : std::nullopt;
+  stage.product.matrix = handle ? builder.weights.layOut(id, outputs) : builder.weights.matrix(id, outputs);
+  if (handle) stage.fetch = [offload, handle] { return offload->fetchDense(*handle); };
+}
+
 void prepareInput(Builder& builder, const Linear& linear, LinearStage& stage) {
   if (linear.norm) {
     stage.norm = builder.norm(linear.input, *linear.norm);
@@ -100,8 +109,8 @@ Stage stageOf(Builder& builder, const Linear& linear) {
   const Axis outputs = attend ? headAxis(*attend, attend->heads + 2 * attend->kvHeads, attend->heads + attend->kvHeads)
                        : linear.gated ? gatedAxis(size)
                                       : plainAxis(size);
-  LinearStage stage{
-      builder.resources.card, {.matrix = builder.weights.matrix(linear.matrix, outputs)}, builder.residualUpdate()};
+  LinearStage stage{builder.resources.card, {}, builder.residualUpdate()};
+  prepareMatrix(builder, linear.matrix, outputs, stage);
   prepareInput(builder, linear, stage);
 
   Epilogue& epilogue = stage.product.epilogue;

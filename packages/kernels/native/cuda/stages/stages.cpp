@@ -66,6 +66,7 @@ Stages buildStages(const Program& program, const Options& options, const Resourc
     Stage stage = std::visit([&](const auto& typed) { return stageOf(builder, typed); }, operation);
     builder.result.stages.push_back(std::move(stage));
   }
+  if (resources.offload) resources.offload->place(builder.weights);
   builder.result.matrixBytes = builder.weights.matrixBytes();
   return std::move(builder.result);
 }

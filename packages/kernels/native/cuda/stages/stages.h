@@ -7,6 +7,7 @@
 
 #include "cuda/kernels/rows.h"
 #include "cuda/kv_cache.h"
+#include "cuda/offload/offload.h"
 #include "cuda/step_inputs.h"
 
 namespace slipstream::cuda {
@@ -47,6 +48,7 @@ struct Resources {
   Heap& heap;
   KvCache& cache;
   const Slots& slots;
+  Offload* offload;  // where the weights have a budget
 };
 
 // Loads the weights too. Refuses a program whose operations do not stand in a transformer's order.

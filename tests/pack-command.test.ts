@@ -1,0 +1,67 @@
+import { closeSync, mkdtempSync, openSync, readdirSync, rmSync, writeSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { CHAT_MODEL, FREE_PORTS, run, start } from "./support/slipstream-process.ts";
+
+const root = mkdtempSync(join(tmpdir(), "slipstream-pack-command-"));
+afterAll(() => rmSync(root, { recursive: true }));
+const pack = join(root, "pack");
+const ON_CPU = [...FREE_PORTS, "--device", "cpu", "--name", "model"];
+
+function complete({ httpUrl }) {
+  const body = { model: "model", prompt: "The capital of France is", max_tokens: 6, temperature: 0, logprobs: 2 };
+  const headers = { "content-type": "application/json" };
+  return fetch(`${httpUrl}/v1/completions`, { method: "POST", headers, body: JSON.stringify(body) });
+}
+
+async function answerOf(server) {
+  const { choices, system_fingerprint } = await (await complete(server)).json();
+  return { choices, system_fingerprint };
+}
+
+beforeAll(async () => {
+  const { code, stdout, stderr } = await run(["pack", CHAT_MODEL, "--output", pack]);
+  expect([code, stdout]).toEqual([0, `${pack}\n`]);
+  expect(stderr).toContain("100%");
+});
+
+test("a real model gives the same answer from its pack, from its own files and from memory", async () => {
+  const inMemory = await start(["serve", CHAT_MODEL, ...ON_CPU]);
+  const expected = await answerOf(inMemory);
+  expect(expected.choices[0].text).toContain("Paris");
+  await inMemory.stop();
+
+  for (const model of [pack, CHAT_MODEL]) {
+    const env = { HF_ASSETS_CACHE: root, SLIPSTREAM_WEIGHT_MEMORY: "0.2 GB" };
+    const server = await start(["serve", model, ...ON_CPU, "--draft", "off"], { env });
+    expect(await answerOf(server)).toEqual(expected);
+    const metrics = await (await fetch(`${server.httpUrl}/metrics`)).text();
+    const megabytesPerToken = /^slipstream_disk_bytes_per_token\S* (\S+)/m.exec(metrics)[1] / 1e6;
+    expect(megabytesPerToken).toBeGreaterThan(269 - 200);
+    expect(megabytesPerToken).toBeLessThan(100);
+    await server.stop();
+  }
+  expect(readdirSync(root)).toEqual(["pack"]);
+});
+
+test.each([
+  ["100KiB", /^error: cannot load the model: --weight-memory is too small: this model needs at least \d+KiB\n$/],
+  ["2 gigs", /Expected a size such as 512MiB or 2GiB/],
+  ["0", /Expected a size/],
+])("--weight-memory %s is refused in one line", async (size, message) => {
+  const { code, stderr } = await run(["serve", pack, ...ON_CPU, "--weight-memory", size]);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(message)]);
+});
+
+test("a pack that is damaged while it is served fails the request and ends the server", async () => {
+  const damaged = join(root, "damaged");
+  await run(["pack", pack, "--output", damaged]);
+  const server = await start(["serve", damaged, ...ON_CPU, "--weight-memory", "8MiB"]);
+  const file = openSync(join(damaged, "weights.slipstream"), "r+");
+  writeSync(file, Buffer.alloc(2 ** 20), 0, 2 ** 20, 100e6);
+  closeSync(file);
+  expect((await complete(server)).status).toBe(500);
+  expect(await server.ended).toMatchObject({ code: 1, stderr: expect.stringContaining("fails its checksum") });
+  rmSync(damaged, { recursive: true });
+});
