@@ -1,0 +1,36 @@
+// Makes docs/status-page.png, of a real cluster under a light load. Run it from the root, after `npm run setup`.
+import { setTimeout as sleep } from "node:timers/promises";
+import OpenAI from "openai";
+import { launchChromium } from "./chromium.ts";
+import { FREE_PORTS, startRole } from "./role.ts";
+
+const MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const LOAD_MS = 20_000;
+const SYSTEM =
+  "You are a patient teacher. Answer in plain words, with one everyday example, and keep it short. ".repeat(3);
+const TOPICS = ["rainbows", "tides", "magnets", "volcanoes", "vaccines", "batteries", "glaciers", "bridges"];
+
+const cluster = await startRole(["cluster", MODEL, "--quantize=int8", `--draft=${DRAFT}`, ...FREE_PORTS]);
+const browser = await launchChromium();
+const client = new OpenAI({ baseURL: `${cluster.url}/v1`, apiKey: "unused" });
+
+function chatAbout(turn: number): OpenAI.ChatCompletionCreateParamsNonStreaming {
+  const question = `How do ${TOPICS[turn % TOPICS.length]} work?`;
+  const messages = [{ role: "system", content: SYSTEM } as const, { role: "user", content: question } as const];
+  return { model: MODEL, messages, max_tokens: 24 + 8 * (turn % 4), temperature: 0 };
+}
+
+const page = await browser.newPage({ viewport: { width: 1440, height: 800 }, deviceScaleFactor: 1.5 });
+await page.goto(cluster.url);
+const stop = new AbortController();
+const clients = [0, 1, 2].map(async (first) => {
+  for (let turn = first; !stop.signal.aborted; turn += 3) await client.chat.completions.create(chatAbout(turn));
+});
+await page.getByLabel("Message").fill("In two sentences, why is the sky blue?");
+await page.keyboard.press("Enter");
+await sleep(LOAD_MS);
+await page.screenshot({ path: "docs/status-page.png" });
+stop.abort();
+await Promise.all([...clients, browser.close()]);
+await cluster.child.stop();
