@@ -1,3 +1,4 @@
+import { tmpdir } from "node:os";
 import { defineConfig } from "vitest/config";
 import { CountReporter } from "./tests/count-reporter.ts";
 
@@ -16,6 +17,8 @@ export default defineConfig(({ mode }) => ({
   test: {
     include: mode === "tools" ? TOOL_TESTS : ["packages/*/src/**/*.test.ts", "tests/*.test.ts"],
     globalSetup: "tests/install-servers.ts",
+    // So that no test's cluster finds the batches of the user's own.
+    env: { XDG_DATA_HOME: `${tmpdir()}/slipstream-tests-${process.getuid?.()}` },
     reporters: ["default", new CountReporter()],
     testTimeout: 60_000,
     hookTimeout: 300_000,

@@ -7,6 +7,7 @@ import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from "@bufbuild/pr
 /** What reflection describes, as a folder of .proto files and one file in it. */
 const REFLECTED = [
   ["proto", "slipstream/v1/inference.proto"],
+  ["proto", "slipstream/v1/batches.proto"],
   ["proto", "inference/kserve.proto"],
   ["node_modules/grpc-health-check/proto", "health/v1/health.proto"],
 ] as const;

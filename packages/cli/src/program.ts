@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
+import { batchCommand } from "./commands/batch.ts";
 import { buildCommand } from "./commands/build.ts";
 import { chatCommand } from "./commands/chat.ts";
 import { clusterCommand } from "./commands/cluster.ts";
@@ -17,6 +18,7 @@ import { examples } from "./output.ts";
 const COMMANDS = [
   serveCommand,
   chatCommand,
+  batchCommand,
   pullCommand,
   packCommand,
   clusterCommand,

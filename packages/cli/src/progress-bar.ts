@@ -13,44 +13,49 @@ export async function withProgressBar<Result>(
   title: string,
   work: (onProgress: (progress: Progress) => void) => Promise<Result>,
 ): Promise<Result> {
-  const bar = new ProgressBar(process.stderr, title);
+  const bar = new ProgressBar(process.stderr);
   try {
-    return await work((progress) => bar.update(progress));
+    return await work(({ doneBytes, totalBytes }) => {
+      if (!bar.hasStarted) process.stderr.write(`${title}\n`);
+      const amounts = `${megabytes(doneBytes)} of ${megabytes(totalBytes)} MB`;
+      bar.update(doneBytes, totalBytes, (perSecond) => `${amounts}, ${megabytes(perSecond)} MB/s`);
+    });
   } finally {
     bar.end();
   }
 }
 
 /** A bar on a terminal, and a line now and then in a log. */
-class ProgressBar {
+export class ProgressBar {
   readonly #stream: NodeJS.WriteStream;
-  readonly #title: string;
-  #first: { readonly atMs: number; readonly doneBytes: number } | undefined;
+  #first: { readonly atMs: number; readonly done: number } | undefined;
   #drawnAtMs = Number.NEGATIVE_INFINITY;
 
-  constructor(stream: NodeJS.WriteStream, title: string) {
+  constructor(stream: NodeJS.WriteStream) {
     this.#stream = stream;
-    this.#title = title;
   }
 
-  update({ doneBytes, totalBytes }: Progress): void {
+  get hasStarted(): boolean {
+    return this.#first !== undefined;
+  }
+
+  /** `describe` is given the amount done each second since the first update. */
+  update(done: number, total: number, describe: (perSecond: number) => string): void {
     const nowMs = performance.now();
     const { isTTY, columns } = this.#stream;
-    if (!this.#first) this.#stream.write(`${this.#title}\n`);
-    this.#first ??= { atMs: nowMs, doneBytes };
-    if (nowMs - this.#drawnAtMs < (isTTY ? REDRAW_MS : LOG_EVERY_MS) && doneBytes < totalBytes) return;
+    this.#first ??= { atMs: nowMs, done };
+    if (nowMs - this.#drawnAtMs < (isTTY ? REDRAW_MS : LOG_EVERY_MS) && done < total) return;
     this.#drawnAtMs = nowMs;
-    const share = totalBytes > 0 ? Math.min(1, doneBytes / totalBytes) : 1;
+    const share = total > 0 ? Math.min(1, done / total) : 1;
     const bar = "█".repeat(Math.floor(share * BAR_CELLS)).padEnd(BAR_CELLS, "░");
-    const bytesPerSecond = (doneBytes - this.#first.doneBytes) / Math.max((nowMs - this.#first.atMs) / 1000, 0.001);
-    const amounts = `${megabytes(doneBytes)} of ${megabytes(totalBytes)} MB, ${megabytes(bytesPerSecond)} MB/s`;
-    const line = `${bar} ${Math.floor(share * 100)}%  ${amounts}`;
+    const perSecond = (done - this.#first.done) / Math.max((nowMs - this.#first.atMs) / 1000, 0.001);
+    const line = `${bar} ${Math.floor(share * 100)}%  ${describe(perSecond)}`;
     // A line that wraps could not be erased.
     this.#stream.write(isTTY ? ERASE_LINE + line.slice(0, (columns || 80) - 1) : `${line}\n`);
   }
 
   end(): void {
-    if (this.#first && this.#stream.isTTY) this.#stream.write("\n");
+    if (this.hasStarted && this.#stream.isTTY) this.#stream.write("\n");
   }
 }
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, isIPv6, type Server } from "node:net";
 import { type Fleet, listenFailure, type Probes } from "@slipstream/protocol";
+import type { Batches } from "./batch/batches.ts";
 import type { Exchanges } from "./exchange/exchanges.ts";
 import type { RequestPath } from "./path/request-path.ts";
 
@@ -17,6 +18,8 @@ export interface AdapterContext {
   readonly probes: Probes;
   readonly tls: TlsIdentity | undefined;
   readonly corsOrigins: readonly string[];
+  /** Absent where there is no Redis. */
+  readonly batches: Batches | undefined;
   fleet(): Fleet;
 }
 

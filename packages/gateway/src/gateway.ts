@@ -2,6 +2,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Server as TlsServer } from "node:tls";
 import type { Fleet, Probes, TokenService } from "@slipstream/protocol";
 import type { AdapterContext, Listener, TlsIdentity } from "./adapter.ts";
+import { Batches } from "./batch/batches.ts";
+import type { KeeperOptions } from "./batch/keeper.ts";
+import { Rows } from "./batch/rows.ts";
 import { type Bounds, resolveBounds } from "./exchange/bounds.ts";
 import { Exchanges } from "./exchange/exchanges.ts";
 import type { TenantOf } from "./exchange/tenants.ts";
@@ -23,6 +26,8 @@ export interface GatewayOptions extends Partial<Bounds>, Partial<Pick<Probes, "l
   readonly tls?: TlsIdentity;
   /** The web pages that may call the HTTP API, or `*` for all. */
   readonly corsOrigins?: readonly string[];
+  /** When given, it offers the batch API and runs batches. The store stays the caller's to close, after the gateway. */
+  readonly batching?: Pick<KeeperOptions, "store" | "service">;
   /** For the status page. By default it is empty. */
   fleet?(): Fleet;
 }
@@ -49,7 +54,10 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   let unready: string | undefined;
   const probes = { live, metrics, ready: () => unready };
   const { fleet = () => ({ workers: [], draftWorkers: [] }) } = options;
-  const context: AdapterContext = { path, exchanges, probes, tls, corsOrigins, fleet };
+  const { batching, logger } = options;
+  const batches =
+    batching && new Batches({ ...batching, logger, models: path.models, rows: new Rows(path, exchanges) });
+  const context: AdapterContext = { path, exchanges, probes, tls, corsOrigins, batches, fleet };
 
   const listeners: Listener[] = [];
   function renewTls(renewed: TlsIdentity): void {
@@ -60,9 +68,11 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   }
   async function close(graceMs: number): Promise<void> {
     turnUnready();
+    // Other gateways go on with its rows.
+    const rowsStopped = batches?.close();
     await atMost(graceMs, exchanges.drain());
     exchanges.failAll();
-    await atMost(LINGER_MS, Promise.all(listeners.map((listener) => listener.close())));
+    await atMost(LINGER_MS, Promise.all([rowsStopped, ...listeners.map((listener) => listener.close())]));
     for (const listener of listeners) listener.destroy();
   }
 

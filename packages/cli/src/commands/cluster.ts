@@ -1,14 +1,16 @@
 import { SlipstreamError } from "@slipstream/protocol";
 import type { Command } from "commander";
+import { addBatchStoreFlags, type BatchStoreFlags } from "../flags/batches.ts";
 import { draftModelOf } from "../flags/draft-source.ts";
 import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
 import { type ApiFlags, addApiFlags, type RoutingFlags, routingFlag } from "../flags/network.ts";
-import { integer } from "../flags/parsers.ts";
+import { integer, nonEmpty } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
 import { checkApiFlags } from "../serving/listen.ts";
 
-export interface ClusterFlags extends ApiFlags, RoutingFlags, EngineFlags {
+export interface ClusterFlags extends ApiFlags, RoutingFlags, EngineFlags, BatchStoreFlags {
+  readonly dataDir?: string;
   readonly workers: number;
   readonly draftWorkers?: number;
 }
@@ -17,7 +19,9 @@ export function clusterCommand(): Command {
   const command = new Subcommand("cluster")
     .option("--workers <n>", "worker processes", integer(1, 256), 2)
     .option("--draft-workers <n>", "draft worker processes for --draft MODEL (default: 1)", integer(1, 256));
-  return addEngineFlags(addApiFlags(command.addOption(routingFlag())))
+  addBatchStoreFlags(addApiFlags(command.addOption(routingFlag())));
+  command.option("--data-dir <folder>", "where they are kept (default: ~/.local/share/slipstream/cluster)", nonEmpty);
+  return addEngineFlags(command)
     .description("run a whole cluster on this machine: NATS, Redis, a gateway, workers and draft workers")
     .argument("<model>", MODEL_ARGUMENT)
     .addHelpText(

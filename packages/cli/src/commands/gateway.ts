@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { addBatchStoreFlags, type BatchStoreFlags } from "../flags/batches.ts";
 import { Subcommand } from "../flags/environment.ts";
 import {
   type ApiFlags,
@@ -14,16 +15,17 @@ import { examples } from "../output.ts";
 import { checkApiFlags } from "../serving/listen.ts";
 
 export function gatewayCommand(): Command {
-  return addApiFlags(new Subcommand("gateway"))
+  const command = addApiFlags(new Subcommand("gateway"))
     .description("take requests for a cluster, and send them to its workers over NATS")
     .addOption(natsFlag())
-    .addOption(redisFlag())
-    .addOption(routingFlag())
+    .addOption(redisFlag("batches and placement by cache"))
+    .addOption(routingFlag());
+  return addBatchStoreFlags(command)
     .addHelpText("after", examples("gateway", 'gateway --nats nats://broker:4222 --host 0.0.0.0 --api-key "$KEY"'))
     .action(gateway);
 }
 
-async function gateway(flags: ApiFlags & NatsFlags & RedisFlags & RoutingFlags): Promise<void> {
+async function gateway(flags: ApiFlags & NatsFlags & RedisFlags & RoutingFlags & BatchStoreFlags): Promise<void> {
   await checkApiFlags(flags);
   const { connectCluster } = await import("@slipstream/cluster");
   const { createLogger } = await import("../logger.ts");
@@ -35,7 +37,7 @@ async function gateway(flags: ApiFlags & NatsFlags & RedisFlags & RoutingFlags):
     const onListening = () => {
       if (!redisUrl && routing === "cache") logger.info({}, "without --redis, requests go by load and not by cache");
     };
-    await serveApi({ service, flags, logger, onListening, fleet: () => service.fleet() });
+    await serveApi({ service, redisUrl, flags, logger, onListening, fleet: () => service.fleet() });
   } finally {
     await service.close();
   }

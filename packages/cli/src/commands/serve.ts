@@ -1,13 +1,14 @@
 import { DEFAULT_MODEL } from "@slipstream/model/default";
 import type { Command } from "commander";
+import { addBatchStoreFlags, type BatchStoreFlags } from "../flags/batches.ts";
 import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
-import { type ApiFlags, addApiFlags } from "../flags/network.ts";
+import { type ApiFlags, addApiFlags, type RedisFlags, redisFlag } from "../flags/network.ts";
 import { examples } from "../output.ts";
 import { checkApiFlags } from "../serving/listen.ts";
 
 export function serveCommand(): Command {
-  return addEngineFlags(addApiFlags(new Subcommand("serve")))
+  return addEngineFlags(addBatchStoreFlags(addApiFlags(new Subcommand("serve"))).addOption(redisFlag("batches")))
     .description("serve a model over gRPC and OpenAI's HTTP API, in one process")
     .argument("[model]", MODEL_ARGUMENT, DEFAULT_MODEL)
     .addHelpText(
@@ -21,7 +22,7 @@ export function serveCommand(): Command {
     .action(serve);
 }
 
-async function serve(model: string, flags: ApiFlags & EngineFlags): Promise<void> {
+async function serve(model: string, flags: ApiFlags & EngineFlags & RedisFlags & BatchStoreFlags): Promise<void> {
   await checkApiFlags(flags);
   const { launchEngine } = await import("../serving/launch-engine.ts");
   const { engine, report } = await launchEngine(model, flags);
@@ -31,7 +32,8 @@ async function serve(model: string, flags: ApiFlags & EngineFlags): Promise<void
     const logger = createLogger(flags.logLevel);
     const onListening = () => report(logger);
     const health = { fault: engine.fault, live: () => engine.stuck() };
-    await serveApi({ service: engine, engine, model: engine.models()[0], ...health, flags, logger, onListening });
+    const served = { service: engine, engine, model: engine.models()[0], redisUrl: flags.redis };
+    await serveApi({ ...served, ...health, flags, logger, onListening });
   } finally {
     engine.close();
   }

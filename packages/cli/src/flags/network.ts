@@ -103,8 +103,8 @@ export function natsFlag(): Option {
   );
 }
 
-export function redisFlag(): Option {
-  const description = "Redis, for placement by cache, as redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss://";
+export function redisFlag(purpose = "placement by cache"): Option {
+  const description = `Redis, for ${purpose}, as redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss://`;
   return new Option("--redis <url>", description).argParser(nonEmpty);
 }
 

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { BatchStore } from "@slipstream/cluster/batches";
 import type { Engine } from "@slipstream/engine";
 import { type Gateway, startGateway } from "@slipstream/gateway";
 import { hasChatTemplate } from "@slipstream/model";
-import type { Fleet, Probes, ServedModel, SlipstreamError, TokenService } from "@slipstream/protocol";
+import type { Fleet, PacedService, Probes, ServedModel, SlipstreamError } from "@slipstream/protocol";
+import type { BatchStoreFlags } from "../flags/batches.ts";
 import { type ApiFlags, DEFAULT_GRPC_PORT, DEFAULT_HOST } from "../flags/network.ts";
 import type { Logger } from "../logger.ts";
 import { print } from "../output.ts";
@@ -15,10 +17,12 @@ const QUESTION = "What is the capital of France?";
 const TEXT_TIMEOUT_MS = 30_000;
 
 export interface ApiOptions {
-  readonly service: TokenService;
+  readonly service: PacedService;
+  /** Where batches are kept. */
+  readonly redisUrl: string | undefined;
   /** Where the service is an engine in this process. */
   readonly engine?: Engine;
-  readonly flags: ApiFlags;
+  readonly flags: ApiFlags & BatchStoreFlags;
   readonly logger: Logger;
   /** The model to show a request for, where the command has one. */
   readonly model?: ServedModel;
@@ -30,6 +34,12 @@ export interface ApiOptions {
 
 /** Serves HTTP and gRPC until the process is told to stop, and then finishes the requests that are open. */
 export async function serveApi(options: ApiOptions): Promise<void> {
+  const { redisUrl, flags } = options;
+  const store = redisUrl ? (await import("./batch-store.ts")).openBatchStore(redisUrl, flags) : undefined;
+  await serveWith(store, options).finally(() => store?.close());
+}
+
+async function serveWith(store: BatchStore | undefined, options: ApiOptions): Promise<void> {
   const { service, engine, flags, logger, live } = options;
   const { host, port, grpcPort, maxOpenRequests, requestTimeout, stallTimeout } = flags;
   const access = await loadAccess(flags);
@@ -39,6 +49,7 @@ export async function serveApi(options: ApiOptions): Promise<void> {
     ...{ service, host, port, grpcPort, logger, live, maxOpenRequests },
     metrics: telemetry.metrics,
     fleet: options.fleet,
+    batching: store && { store, service },
     tenantOf: access.tenantOf,
     tls: access.tls,
     corsOrigins: flags.corsOrigin,

@@ -136,7 +136,7 @@ export class ChunkQueues {
   }
 
   async #openQueue(name: string): Promise<BucketQueue> {
-    const { Queue, Worker } = await import("bullmq");
+    const { Queue, Worker } = await import("./bullmq.ts");
     const options = { connection: this.#connection.redis, prefix: `${PREFIX}queue`, skipVersionCheck: true };
     const locking = { lockDuration: this.#lockMs, stalledInterval: Math.ceil(this.#lockMs / RENEWALS_A_LOCK) };
     const open = {

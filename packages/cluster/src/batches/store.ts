@@ -63,21 +63,20 @@ export class BatchStore {
     await this.#api.run("deleteBatch", [batch.id]);
   }
 
-  /** Every model that a gateway has seen, so that one whose workers have all gone still takes batches. */
-  knownModels(): Promise<string[]> {
-    return this.#api.use((redis) => redis.smembers(MODELS));
-  }
-
-  /** Writes nothing to a Redis that is unfit for batches. */
-  async rememberModels(names: readonly string[]): Promise<void> {
-    const known = await this.knownModels();
+  /**
+   * Returns these and every other model that a gateway has seen, so that one whose workers have all gone still takes
+   * batches. It writes nothing to a Redis that is unfit for them.
+   */
+  async rememberModels(names: readonly string[]): Promise<string[]> {
+    const known = await this.#running.use((redis) => redis.smembers(MODELS));
     const added = names.filter((name) => !known.includes(name));
-    if (added.length === 0) return;
-    const isFit = await this.#api.checkDurable().then(
+    if (added.length === 0) return known;
+    const isFit = await this.#running.checkDurable().then(
       () => true,
       () => false,
     );
-    if (isFit) await this.#api.use((redis) => redis.sadd(MODELS, added));
+    if (isFit) await this.#running.use((redis) => redis.sadd(MODELS, added)).catch(() => {});
+    return [...known, ...added];
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,5 @@
 export { Child } from "./child.ts";
+export { takeDataFolder } from "./data-folder.ts";
 export { installProgram, requireProgram } from "./install.ts";
-export { NATS, REDIS, SERVERS, type ServerRecipe } from "./recipes.ts";
+export { durableRedis, NATS, REDIS, SERVERS, type ServerRecipe } from "./recipes.ts";
 export { freshSettings, type LocalServer, startServer } from "./server.ts";

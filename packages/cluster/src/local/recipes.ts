@@ -41,5 +41,12 @@ export const REDIS: ServerRecipe = {
   url: ({ port, password }) => `redis://:${password}@127.0.0.1:${port}`,
 };
 
+/** A Redis that is fit for batches: every write is in the folder's append-only file before it is acknowledged. */
+export function durableRedis(folder: string): ServerRecipe {
+  const quoted = Buffer.from(folder).toString("hex").replace(/../g, "\\x$&");
+  const durability = `dir "${quoted}"\nappendonly yes\nappendfsync always\n`;
+  return { ...REDIS, configFile: (settings) => REDIS.configFile(settings) + durability };
+}
+
 /** Every server that a cluster needs. */
 export const SERVERS: readonly ServerRecipe[] = [NATS, REDIS];

@@ -13,6 +13,9 @@ import type { Sequence } from "./sequence.ts";
 import { type PlannedSpan, type Step, StepBuilder } from "./step.ts";
 import { WaitingQueue } from "./waiting-queue.ts";
 
+/** Gateways pace their rows by the slots, so they reach this only if many send at one moment. */
+const SPARE_WAITING_ROWS = 1024;
+
 export interface SchedulerOptions extends Limits {
   /** Each must hold the longest sequence that is added. */
   readonly pools: readonly PoolShape[];
@@ -63,7 +66,7 @@ export class Scheduler {
   constructor(options: SchedulerOptions) {
     this.residents = new Residents(options.pools, options.maxSlots, options.expectedOutputTokens);
     this.waiting = new WaitingQueue(options.maxWaiting);
-    this.waitingRows = new WaitingQueue(options.maxWaiting);
+    this.waitingRows = new WaitingQueue(options.maxSlots + SPARE_WAITING_ROWS);
     this.#capacity = { slots: options.maxSlots, blocks: Math.max(...options.pools.map(({ blocks }) => blocks)) };
     this.#step = new StepBuilder(options, options.attention);
     this.#pacer = new Pacer(options.targetStepMs, options.chosenExpertShare);

@@ -7,6 +7,9 @@ export type Call<Request> = Pick<
   "request" | "metadata" | "once" | "cancelled" | "getPath" | "getDeadline" | "sendMetadata"
 >;
 
+/** What every kind of call has, whether it takes one request or a stream. */
+type CallSurface = Omit<Call<object>, "request" | "once"> & { once(event: "cancelled", listener: () => void): unknown };
+
 const requestBytes = new WeakMap<object, number>();
 
 /** The same service, but the size of each request is noted for `admit`. */
@@ -26,7 +29,7 @@ export function headerOf({ metadata }: Pick<Call<object>, "metadata">, name: str
   return metadata.get(name)[0]?.toString();
 }
 
-export function openExchange(call: Call<object>, exchanges: Exchanges): Exchange {
+export function openExchange(call: CallSurface, exchanges: Exchanges): Exchange {
   const exchange = exchanges.open({ route: call.getPath().slice(1), header: (name) => headerOf(call, name) });
   // This comes after a normal end too, and when a deadline passes.
   if (call.cancelled) exchange.close();

@@ -64,6 +64,7 @@ test.each(["v1", "v1alpha"])("reflection %s describes the services", async (vers
   };
   expect((await reflect({ listServices: "" })).listServicesResponse.service).toEqual([
     { name: "slipstream.v1.InferenceService" },
+    { name: "slipstream.v1.BatchService" },
     { name: "inference.GRPCInferenceService" },
     { name: "grpc.health.v1.Health" },
   ]);

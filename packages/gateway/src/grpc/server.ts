@@ -4,6 +4,7 @@ import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { LIMITS } from "@slipstream/protocol";
 import { type AdapterContext, bind, type Listener, TCP_PROBES } from "../adapter.ts";
 import { addKserve } from "../kserve/service.ts";
+import { addBatches } from "./batches.ts";
 import { addHealth } from "./health.ts";
 import { addInference } from "./inference.ts";
 import { addReflection } from "./reflection.ts";
@@ -21,6 +22,7 @@ export async function listenGrpc(context: AdapterContext, host: string, port: nu
     "grpc.enable_channelz": 0,
   });
   addInference(server, context);
+  addBatches(server, context);
   addKserve(server, context);
   addHealth(server, context.probes);
   addReflection(server);

@@ -16,7 +16,7 @@ export function answerCors({ method, headers }: IncomingMessage, response: Serve
   response.setHeader("access-control-expose-headers", "x-request-id, retry-after");
   if (method !== "OPTIONS") return false;
   response.writeHead(204, {
-    "access-control-allow-methods": "GET, POST",
+    "access-control-allow-methods": "GET, POST, DELETE",
     "access-control-allow-headers": headers["access-control-request-headers"] ?? "",
     "access-control-max-age": PREFLIGHT_CACHE_S,
   });

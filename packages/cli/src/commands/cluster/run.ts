@@ -1,6 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterClient, connectCluster } from "@slipstream/cluster";
-import { type Child, NATS, REDIS, requireProgram, SERVERS, startServer } from "@slipstream/cluster/local";
+import {
+  type Child,
+  durableRedis,
+  NATS,
+  requireProgram,
+  SERVERS,
+  startServer,
+  takeDataFolder,
+} from "@slipstream/cluster/local";
 import { isBuilt } from "@slipstream/kernels/build";
 import { SlipstreamError } from "@slipstream/protocol";
 import { ensureAddon } from "../../ensure-addon.ts";
@@ -26,7 +34,8 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
   const gpus = flags.device !== "cpu" && isBuilt("cuda") ? visibleGpus() : [];
   const seats = assignSeats(gpus, flags.workers, flags.draftWorkers ?? (draftModel === undefined ? 0 : 1));
   const logger = createLogger(flags.logLevel);
-  const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
+  const dataFolder = await takeDataFolder(flags.dataDir);
+  const [nats, redis] = await Promise.all([startServer(NATS), startServer(durableRedis(dataFolder))]);
   const brokers = { nats: nats.url, redis: redis.url };
   const workers = spawnWorkers(model, flags, brokers, seats.workers);
   let draftWorkers: RoleProcess[] = [];
@@ -46,6 +55,8 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
     const lastLoss = losses.then(() => new SlipstreamError("unavailable", "every worker has ended"));
     await serveApi({
       service,
+      redisUrl: redis.url,
+      onListening: () => logger.info({}, `batches are kept in ${dataFolder}`),
       fleet: service.fleet.bind(service),
       model: service.models()[0],
       flags,

@@ -1,0 +1,91 @@
+import { createHash } from "node:crypto";
+import { hostname } from "node:os";
+import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { LineSplitter, linesOf, readResult } from "@slipstream/gateway/batch";
+import { SlipstreamError } from "@slipstream/protocol";
+import type { Job } from "./job.ts";
+import type { Counts } from "./progress.ts";
+import { Server } from "./server.ts";
+
+const POLL_MS = 500;
+const LINE_FEED = Buffer.from("\n");
+/** The key of metadata by which the same command finds its batch again. */
+const RUN_KEY = "slipstream_run";
+
+interface Batch {
+  readonly id: string;
+  readonly status: string;
+  readonly request_counts: Counts;
+  readonly metadata: Readonly<Record<string, string>> | null;
+  readonly output_file_id: string | null;
+  readonly error_file_id: string | null;
+}
+
+/** The batch goes on if this process ends. It is deleted from the server once its results are safe in the output. */
+export async function runRemotely({ input, output, progress, flags }: Job, url: string): Promise<void> {
+  const server = new Server(url, flags.apiKey);
+  const checkEmpty = async () => {
+    if ((await output.size()) > 0) throw output.occupied("is not empty");
+  };
+  await checkEmpty();
+  const run = createHash("sha256")
+    .update(JSON.stringify([hostname(), output.path]))
+    .update(input.bytes)
+    .digest("hex");
+  let batch = (await findRun(server, run)) ?? (await submit(server, input, run));
+  process.stderr.write(`${batch.id} runs on the server. If this command is stopped, run it again for the results.\n`);
+  progress.update(batch.request_counts);
+  while (batch.status === "validating" || batch.status === "in_progress") {
+    await sleep(POLL_MS);
+    batch = await server.json<Batch>("GET", `/batches/${batch.id}`).catch(keepWhileUnavailable(batch));
+    progress.update(batch.request_counts);
+  }
+  await checkEmpty();
+  await output.replace(merged(resultsOf(server, batch.output_file_id), resultsOf(server, batch.error_file_id)));
+  // What cannot be deleted now expires.
+  await server.json("DELETE", `/batches/${batch.id}`).catch(() => {});
+}
+
+async function findRun(server: Server, run: string): Promise<Batch | undefined> {
+  const { data } = await server.json<{ data: Batch[] }>("GET", "/batches?limit=10000");
+  return data.find(({ metadata }) => metadata?.[RUN_KEY] === run);
+}
+
+async function submit(server: Server, { bytes, path }: Job["input"], run: string): Promise<Batch> {
+  const form = new FormData();
+  form.set("purpose", "batch");
+  form.set("file", new Blob([bytes]), basename(path));
+  const file = await server.json<{ id: string }>("POST", "/files", form);
+  try {
+    return await server.json<Batch>("POST", "/batches", { input_file_id: file.id, metadata: { [RUN_KEY]: run } });
+  } finally {
+    // The server keeps it for as long as the batch reads it.
+    await server.json("DELETE", `/files/${file.id}`).catch(() => {});
+  }
+}
+
+function keepWhileUnavailable(batch: Batch): (error: unknown) => Batch {
+  return (error) => {
+    if (error instanceof SlipstreamError && error.code === "unavailable") return batch;
+    throw error;
+  };
+}
+
+type Results = AsyncGenerator<{ readonly index: number; readonly bytes: Buffer }>;
+
+async function* resultsOf(server: Server, fileId: string | null): Results {
+  for await (const { bytes } of linesOf(fileId === null ? [] : server.content(fileId), new LineSplitter(Infinity))) {
+    yield { index: readResult(bytes)?.index ?? 0, bytes: Buffer.concat([bytes, LINE_FEED]) };
+  }
+}
+
+/** Each of the two comes in the order of the input. */
+async function* merged(answers: Results, errors: Results): AsyncGenerator<Buffer> {
+  let error = await errors.next();
+  for await (const { index, bytes } of answers) {
+    for (; !error.done && error.value.index < index; error = await errors.next()) yield error.value.bytes;
+    yield bytes;
+  }
+  for (; !error.done; error = await errors.next()) yield error.value.bytes;
+}

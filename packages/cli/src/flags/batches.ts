@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import { decimal } from "./parsers.ts";
+
+/** What a role that offers the batch API adds. */
+export interface BatchStoreFlags {
+  /** In GiB. */
+  readonly batchQuota?: number;
+  /** In days. */
+  readonly batchRetention?: number;
+  /** In seconds. */
+  readonly batchLockTimeout?: number;
+}
+
+export function addBatchStoreFlags(command: Command): Command {
+  return command
+    .optionsGroup("Batches:")
+    .option("--batch-quota <GiB>", "the most that one tenant keeps in Redis (default: 2)", decimal(1e-6, 1e6))
+    .option("--batch-retention <days>", "how long a batch is kept after it ends (default: 7)", decimal(1e-5, 36_500))
+    .option(
+      "--batch-lock-timeout <seconds>",
+      "how long a gateway may be silent before others take its rows (default: 15)",
+      decimal(0.1, 3600),
+    );
+}

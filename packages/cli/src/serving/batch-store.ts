@@ -1,0 +1,12 @@
+import { BatchStore } from "@slipstream/cluster/batches";
+import type { BatchStoreFlags } from "../flags/batches.ts";
+
+export function openBatchStore(redisUrl: string, flags: BatchStoreFlags): BatchStore {
+  const scaled = (amount: number | undefined, unit: number) => amount && Math.ceil(amount * unit);
+  return new BatchStore({
+    redisUrl,
+    quotaBytes: scaled(flags.batchQuota, 2 ** 30),
+    retentionMs: scaled(flags.batchRetention, 86_400_000),
+    lockMs: scaled(flags.batchLockTimeout, 1000),
+  });
+}

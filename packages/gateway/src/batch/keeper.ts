@@ -1,0 +1,195 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BatchStore, Claim, RowPlace, RowResult, StoredBatch, StoredRow } from "@slipstream/cluster/batches";
+import { type PacedService, SlipstreamError } from "@slipstream/protocol";
+import { type Logger, toFailure } from "../failure.ts";
+import type { Models } from "../path/models.ts";
+import { type ChunkSource, feed } from "./feeder.ts";
+import { linesOf } from "./input.ts";
+import { observeBatches } from "./metrics.ts";
+import { type Page, planBatch } from "./plan.ts";
+import type { Rows } from "./rows.ts";
+
+const SWEEP_MS = 1000;
+const SAVE_RETRY_MS = 250;
+/** Batches that one gateway plans at once. Each holds a few hundred bytes a row. */
+const MAX_PLANS = 4;
+const WARNING_GAP_MS = 60_000;
+
+export interface KeeperOptions {
+  readonly store: BatchStore;
+  readonly service: PacedService;
+  readonly models: Models;
+  readonly rows: Rows;
+  readonly logger: Logger;
+}
+
+/**
+ * One gateway's part in running all batches. Each second it looks at those that are unfinished, plans the new ones,
+ * gives jobs to rows that lack them, and feeds their models' workers. It remembers nothing that matters: what fails or
+ * is cut short here is found again by the next sweep of any gateway.
+ */
+export class Keeper {
+  readonly #options: KeeperOptions;
+  readonly #closing = new AbortController();
+  /** By batch id. Each aborts when its batch is no longer unfinished. */
+  readonly #batchEnds = new Map<string, AbortController>();
+  /** By model. */
+  readonly #feeders = new Map<string, AbortController>();
+  readonly #tended = new Set<string>();
+  readonly #tasks = new Set<Promise<unknown>>();
+  readonly #metrics = observeBatches();
+  #plans = 0;
+  #pause = new AbortController();
+  #quietUntilMs = 0;
+
+  constructor(options: KeeperOptions) {
+    this.#options = options;
+    this.#spawn(() => this.#sweepUntilClosed());
+  }
+
+  /** Sweeps now, or as soon as the sweep under way has ended. */
+  wake(): void {
+    this.#pause.abort();
+  }
+
+  /** Stops its rows, and resolves when it has given their jobs up. */
+  async close(): Promise<void> {
+    for (const controller of [this.#closing, this.#pause, ...this.#batchEnds.values(), ...this.#feeders.values()]) {
+      controller.abort();
+    }
+    this.#metrics.close();
+    await Promise.all(this.#tasks);
+  }
+
+  async #sweepUntilClosed(): Promise<void> {
+    while (!this.#closing.signal.aborted) {
+      this.#pause = new AbortController();
+      await this.#attempt(() => this.#sweep());
+      await sleep(SWEEP_MS, undefined, { signal: this.#pause.signal }).catch(() => {});
+    }
+  }
+
+  async #sweep(): Promise<void> {
+    const { store, service } = this.#options;
+    const served = service.models().map(({ name }) => name);
+    const [batches, known] = await Promise.all([store.work.unfinished(), store.rememberModels(served)]);
+    this.#metrics.update(known, batches);
+    abortAllBut(this.#batchEnds, new Set(batches.map(({ id }) => id)));
+    abortAllBut(this.#feeders, new Set(batches.map(({ model }) => model)));
+    const runnable = batches.filter(({ model }) => served.includes(model));
+    await store.work.queues.follow(runnable);
+    for (const batch of this.#closing.signal.aborted ? [] : runnable) {
+      if (!this.#feeders.has(batch.model)) this.#startFeeder(batch.model);
+      if (this.#tended.has(batch.id) || (batch.status === "validating" && this.#plans >= MAX_PLANS)) continue;
+      this.#spawn(() => this.#tend(batch));
+    }
+  }
+
+  async #tend(batch: StoredBatch): Promise<void> {
+    const { store, models } = this.#options;
+    const plans = batch.status === "validating" ? 1 : 0;
+    this.#tended.add(batch.id);
+    this.#plans += plans;
+    try {
+      // Until some worker has sent the tokenizer, there is nothing to plan with.
+      if (plans > 0 && !(await models.open(batch.model).then(Boolean, () => false))) return;
+      await store.work.inTurn(batch.id, async () => {
+        if (plans > 0) await this.#plan(batch);
+        const [planned] = await store.work.catalog.find([batch.id]);
+        if (planned?.status === "in_progress") await store.work.enqueue(planned);
+      });
+    } finally {
+      this.#tended.delete(batch.id);
+      this.#plans -= plans;
+    }
+  }
+
+  async #plan(batch: StoredBatch): Promise<void> {
+    const { store, rows } = this.#options;
+    const save = async ({ prompts, errors }: Page) => {
+      await store.work.savePrompts(batch.id, prompts);
+      if (errors.length > 0) await store.work.saveResults(batch.id, errors);
+    };
+    const lines = linesOf(store.files.input(batch.inputFileId));
+    await store.work.savePlan(batch, await planBatch(rows, { batch, lines, save, signal: this.#endOf(batch) }));
+    this.wake();
+  }
+
+  #startFeeder(model: string): void {
+    const { store, service } = this.#options;
+    const source: ChunkSource = {
+      heads: async () => (await this.#attempt(() => store.work.queues.heads(model))) ?? [],
+      take: async (bucket) => {
+        const claim = await this.#attempt(() => store.work.queues.take(model, bucket));
+        if (claim === undefined) return undefined;
+        const run = (worker: string, ended: (row: RowPlace) => void) =>
+          this.#attempt(() => this.#runChunk(claim, worker, ended)).then(claim.release);
+        return { rows: claim.rows, run };
+      },
+    };
+    const controller = new AbortController();
+    this.#feeders.set(model, controller);
+    this.#spawn(() => feed(source, () => service.capacity(model), controller.signal));
+  }
+
+  async #runChunk({ batchId, rows: places }: Claim, worker: string, ended: (row: RowPlace) => void): Promise<void> {
+    const { store, rows } = this.#options;
+    const [batch] = await store.work.catalog.find([batchId]);
+    if (batch === undefined || batch.endedAtMs !== undefined) return;
+    const signal = this.#endOf(batch);
+    const runRow = async (row: StoredRow) => {
+      const result = await rows.answer(batch, row, worker, signal);
+      if (result !== undefined) await this.#save(batch, result, signal);
+      ended(row);
+    };
+    await Promise.all((await store.work.readRows(batch, places)).map((row) => this.#attempt(() => runRow(row))));
+  }
+
+  /** A Redis that is full or away is waited for. The row keeps its place at its worker meanwhile, so feeding pauses. */
+  async #save({ id }: StoredBatch, result: RowResult, signal: AbortSignal): Promise<void> {
+    do {
+      const isOpen = await this.#attempt(() => this.#options.store.work.saveResults(id, [result]));
+      if (isOpen === false) this.wake();
+      if (isOpen !== undefined) return;
+      await sleep(SAVE_RETRY_MS);
+    } while (!signal.aborted);
+  }
+
+  #endOf({ id }: StoredBatch): AbortSignal {
+    if (this.#closing.signal.aborted) return this.#closing.signal;
+    const controller = this.#batchEnds.get(id) ?? new AbortController();
+    this.#batchEnds.set(id, controller);
+    setMaxListeners(0, controller.signal);
+    return controller.signal;
+  }
+
+  #spawn(work: () => Promise<void>): void {
+    const task: Promise<unknown> = this.#attempt(work).then(() => this.#tasks.delete(task));
+    this.#tasks.add(task);
+  }
+
+  /** Gives nothing if the work fails. While batches are unfinished, the reason is logged now and then. */
+  async #attempt<Result>(work: () => Promise<Result>): Promise<Result | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      const { logger } = this.#options;
+      if (this.#closing.signal.aborted || (error as Error).name === "AbortError") return undefined;
+      if (!(error instanceof SlipstreamError)) toFailure(error, logger, "batches");
+      else if (this.#feeders.size > 0 && performance.now() >= this.#quietUntilMs) {
+        this.#quietUntilMs = performance.now() + WARNING_GAP_MS;
+        logger.error({ reason: error.message }, "batches are paused");
+      }
+      return undefined;
+    }
+  }
+}
+
+function abortAllBut(controllers: Map<string, AbortController>, kept: ReadonlySet<string>): void {
+  for (const [name, controller] of controllers) {
+    if (kept.has(name)) continue;
+    controller.abort();
+    controllers.delete(name);
+  }
+}

@@ -1,0 +1,54 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Chunk, RowResult } from "@slipstream/cluster/batches";
+import type { Line } from "./input.ts";
+import { orderRows } from "./order.ts";
+import type { BatchTerms, Rows } from "./rows.ts";
+import { type Shape, shapeOf } from "./shape.ts";
+
+/** Rows that are tokenised at once. The rest of libuv's four threads stay free for online requests. */
+const LANES = 2;
+/** What has been learned is handed over after this much input. */
+const PAGE_BYTES = 256 * 1024;
+
+/** What planning has learned of some rows. */
+export interface Page {
+  /** The tokens of those that can run, by index. */
+  readonly prompts: Map<number, Buffer>;
+  /** The errors of the others. */
+  readonly errors: RowResult[];
+}
+
+export interface Planning {
+  readonly batch: BatchTerms;
+  readonly lines: AsyncIterableIterator<Line>;
+  readonly signal: AbortSignal;
+  save(page: Page): Promise<void>;
+}
+
+/** Tokenises each row once, and returns the chunks of those that can run. It holds no more than a shape of each. */
+export async function planBatch(rows: Rows, { batch, lines, signal, save }: Planning): Promise<Chunk[]> {
+  const shapes: Shape[] = [];
+  async function lane(): Promise<void> {
+    let page: Page = { prompts: new Map(), errors: [] };
+    let pageBytes = 0;
+    // Leaving this loop by a throw ends the lines for the other lanes too.
+    for await (const line of lines) {
+      // A row of token ids, or one that is refused, needs no other thread, and would never let a stream through.
+      await nextTurn(undefined, { signal });
+      const { index, offset, bytes } = line;
+      const studied = await rows.study(batch, line);
+      if ("line" in studied) page.errors.push(studied);
+      else {
+        page.prompts.set(index, studied.prompts);
+        shapes[index] = shapeOf({ index, offset, length: bytes.length }, studied.requests);
+      }
+      pageBytes += bytes.length;
+      if (pageBytes < PAGE_BYTES) continue;
+      await save(page);
+      [page, pageBytes] = [{ prompts: new Map(), errors: [] }, 0];
+    }
+    await save(page);
+  }
+  await Promise.all(Array.from({ length: LANES }, lane));
+  return orderRows(shapes.filter(Boolean));
+}

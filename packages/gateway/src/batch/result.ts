@@ -1,0 +1,50 @@
+/** The lines of a batch's output and error files. */
+import type { RowResult } from "@slipstream/cluster/batches";
+import type { SlipstreamError } from "@slipstream/protocol";
+import { errorBody, statusOf } from "../http/errors.ts";
+
+/** Some tools, such as Python's `splitlines`, end a line at these too. */
+const LINE_SEPARATORS = /[\u0085\u2028\u2029]/g;
+const RESULT = /^\{"id":"batch_req_(\w+)_(\d+)",.*"error":(null|\{.*\})\}\s*$/s;
+
+export type Outcome = { readonly body: object } | { readonly failure: SlipstreamError };
+
+export interface ResultFacts extends Pick<RowResult, "index" | "failed"> {
+  readonly batchId: string;
+}
+
+export function resultId(batchId: string, index: number): string {
+  return `${idStem(batchId)}_${index}`;
+}
+
+/** What a result's line starts with, if its batch's id starts with this. */
+export function resultStart(batchId: string): string {
+  return `{"id":"${idStem(batchId)}`;
+}
+
+export function resultOf(batchId: string, index: number, customId: string | number, outcome: Outcome): RowResult {
+  const id = resultId(batchId, index);
+  const failure = "failure" in outcome ? outcome.failure : undefined;
+  const json = JSON.stringify({
+    id,
+    custom_id: customId,
+    response: {
+      status_code: failure ? statusOf(failure) : 200,
+      request_id: id,
+      body: "body" in outcome ? outcome.body : errorBody(outcome.failure),
+    },
+    error: failure ? { code: failure.code, message: failure.message } : null,
+  });
+  const line = json.replace(LINE_SEPARATORS, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return { index, failed: failure !== undefined, line: `${line}\n` };
+}
+
+/** Gives nothing for a line that is no result. */
+export function readResult(line: Buffer): ResultFacts | undefined {
+  const [, stem, index, error] = RESULT.exec(line.toString("latin1")) ?? [];
+  return stem === undefined ? undefined : { batchId: `batch_${stem}`, index: Number(index), failed: error !== "null" };
+}
+
+function idStem(batchId: string): string {
+  return batchId.replace("batch_", "batch_req_");
+}

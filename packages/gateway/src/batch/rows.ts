@@ -1,0 +1,119 @@
+import { hash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { BatchOrder, RowResult } from "@slipstream/cluster/batches";
+import { abortError, type ErrorCode, invalidField, type TokenRequest } from "@slipstream/protocol";
+import { Exchange, type ExchangeHost, type RowTerms } from "../exchange/exchange.ts";
+import { toFailure } from "../failure.ts";
+import { chatCompletions } from "../http/chat.ts";
+import { completions } from "../http/completions.ts";
+import type { Endpoint } from "../http/endpoint.ts";
+import { isRecord } from "../http/fields.ts";
+import { type GenerationCall, readCall, wholeAnswer } from "../http/generation.ts";
+import type { RequestPath } from "../path/request-path.ts";
+import { type InputRow, parseRow } from "./input.ts";
+import { type Outcome, resultId, resultOf } from "./result.ts";
+import { packPrompts, unpackPrompts } from "./stored-prompts.ts";
+
+export const ENDPOINTS: ReadonlyMap<unknown, Endpoint> = new Map([
+  ["/v1/chat/completions", chatCompletions],
+  ["/v1/completions", completions],
+]);
+
+/** Any other failure says that a row cannot run now, and is not its result. */
+const ROW_FAULTS: readonly ErrorCode[] = ["invalid_argument", "internal"];
+/** An internal error may be the fault of a worker and not of the row, so it stands only if it comes this often. */
+const INTERNAL_TRIES = 3;
+const RETRY_MS = 1000;
+
+export type BatchTerms = Pick<BatchOrder, "id" | "tenant" | "model">;
+
+export interface Row {
+  readonly index: number;
+  readonly bytes: Buffer;
+  /** What `study` gave for it. Without them it is tokenised again. */
+  readonly prompts?: Buffer | undefined;
+}
+
+export interface Studied {
+  /** One for each of its sequences. */
+  readonly requests: readonly TokenRequest[];
+  readonly prompts: Buffer;
+}
+
+/** Takes the rows of batches down the path of online requests, and words their results. */
+export class Rows {
+  readonly #path: RequestPath;
+  readonly #host: ExchangeHost;
+
+  /** Rows are not among the open requests of `online`: no tenant's bound counts them, and no drain waits for them. */
+  constructor(path: RequestPath, online: ExchangeHost) {
+    const { tenants, bounds, logger, metrics } = online;
+    this.#path = path;
+    this.#host = { tenants, bounds, logger, metrics, checkOpen() {}, closed() {} };
+  }
+
+  /** Checks and tokenises a row. One that is at fault gives its error; any other failure is thrown. */
+  async study(batch: BatchTerms, { index, bytes }: Row): Promise<Studied | RowResult> {
+    const row = parseRow(bytes);
+    const { textHash } = this.#path.models.find(batch.model);
+    // It never ends, so it leaves no span or metric.
+    const exchange = this.#open({ tenant: batch.tenant });
+    try {
+      const call = callOf(batch, index, row);
+      const { plans } = await this.#path.prepare(call.request, exchange).catch(call.rethrow);
+      const requests = plans.map(({ tokenRequest }) => tokenRequest);
+      const prompts = requests.filter(({ sampling }) => sampling.choice === 0).map(({ prompt }) => prompt);
+      return { requests, prompts: packPrompts(textHash, prompts) };
+    } catch (error) {
+      const failure = toFailure(error, this.#host.logger, resultId(batch.id, index));
+      if (!ROW_FAULTS.includes(failure.code)) throw failure;
+      return resultOf(batch.id, index, row.customId, { failure });
+    }
+  }
+
+  /** Gives nothing if the row could not run now, through no fault of its own. */
+  async answer(batch: BatchTerms, row: Row, worker: string, signal: AbortSignal): Promise<RowResult | undefined> {
+    const input = parseRow(row.bytes);
+    for (let tries = 1; !signal.aborted; tries++) {
+      const outcome = await this.#try(batch, row, input, worker, signal);
+      const code = "failure" in outcome ? outcome.failure.code : undefined;
+      if (code === "internal" && tries < INTERNAL_TRIES) await sleep(RETRY_MS);
+      else if (code !== undefined && !ROW_FAULTS.includes(code)) break;
+      else return resultOf(batch.id, row.index, input.customId, outcome);
+    }
+    return undefined;
+  }
+
+  async #try(batch: BatchTerms, row: Row, input: InputRow, worker: string, signal: AbortSignal): Promise<Outcome> {
+    const textHash = this.#path.models.list().find(({ name }) => name === batch.model)?.textHash;
+    const exchange = this.#open({ tenant: batch.tenant, worker, prompts: unpackPrompts(textHash, row.prompts) });
+    const cancel = () => exchange.fail(abortError(signal));
+    signal.addEventListener("abort", cancel);
+    try {
+      const body = await wholeAnswer(callOf(batch, row.index, input), this.#path, exchange);
+      exchange.end();
+      return { body };
+    } catch (error) {
+      return { failure: exchange.fail(error) };
+    } finally {
+      signal.removeEventListener("abort", cancel);
+      exchange.close();
+    }
+  }
+
+  #open(row: RowTerms): Exchange {
+    return new Exchange({ route: "batch row", header: () => undefined, row }, this.#host);
+  }
+}
+
+function callOf(batch: BatchTerms, index: number, { method, url, body, model }: InputRow): GenerationCall {
+  if (String(method ?? "POST").toUpperCase() !== "POST") throw invalidField("method", "must be POST");
+  const implied = isRecord(body) && "messages" in body ? chatCompletions : completions;
+  const endpoint = url === undefined || url === null ? implied : ENDPOINTS.get(url);
+  if (endpoint === undefined) throw invalidField("url", `must be ${[...ENDPOINTS.keys()].join(" or ")}`);
+  const call = readCall(endpoint, body);
+  if (model !== "" && model !== batch.model) throw invalidField("model", `must be the batch's model, ${batch.model}`);
+  // The batch's id is random, and is all that fixes the seed. Like a drawn one it has 48 bits, which JSON can carry.
+  const seed = call.request.seed ?? BigInt(`0x${hash("sha256", resultId(batch.id, index)).slice(0, 12)}`);
+  return { ...call, request: { ...call.request, model: call.request.model || batch.model, seed } };
+}
