@@ -276,6 +276,22 @@ describe("Redis", () => {
     await upload(client, content);
   });
 
+  test("pauses the batch of a tenant whose results pass the quota, and no other's", async () => {
+    const { client, engine, httpUrl } = await setUp({ quotaBytes: 100_000 });
+    const spare = await upload(client, jsonLines([{ custom_id: "spare", body: "x".repeat(90_000) }]));
+    const rows = [...rowsOf(20), { custom_id: "last", body: { prompt: [1], max_tokens: 99, seed: 1 } }];
+    engine.hold(isLong);
+    const { id } = await submit(client, rows);
+    const problems = async () => (await client.batches.retrieve(id)).errors?.data;
+    await expect.poll(problems).toMatchObject([{ code: "storage_quota" }]);
+    const other = clientOf(httpUrl, "other");
+    await expectWhole(other, (await submit(other, rowsOf(2))).id, rowsOf(2));
+    await client.files.delete(spare.id);
+    await expect.poll(problems).toBeUndefined();
+    engine.hold(() => false);
+    await expectWhole(client, id, rows);
+  });
+
   test("keeps an unfinished batch for good, and all else for the stated time", async () => {
     const retentionMs = 3_600_000;
     const { client, engine, redis } = await setUp({ retentionMs });

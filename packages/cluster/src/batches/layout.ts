@@ -74,6 +74,7 @@ local function finish(batch, status)
   call("SREM", indexKey(tenant, "unfinished"), batch)
   call("UNLINK", key .. ":done", key .. ":chunks", key .. ":prompts", key .. ":lease")
   call("HSET", key, "status", status, "endedAtMs", nowMs, "bytes", 0)
+  call("HDEL", key, "paused")
   call("PEXPIRE", key, ms)
   for _, kind in ipairs({ "output", "error" }) do
     local id = outputId(batch, kind)
@@ -136,13 +137,13 @@ const BODIES = {
     if call("SCARD", indexKey(tenant, "unfinished")) >= tonumber(maxUnfinished) then return "too-many-unfinished" end
     call("SADD", indexKey(tenant, "batch"), id)
     local bytes, count = usage(tenant)
-    if bytes >= tonumber(quotaBytes) then return "over-quota" end
+    -- Its tokens take about as much room as its input.
+    local ownBytes = call("HGET", fileKey(input), "bytes")
+    if bytes + ownBytes > tonumber(quotaBytes) then return "over-quota" end
     if count >= tonumber(maxCount) then return "too-many" end
     call("HSET", batchKey(id), "format", ${FORMAT}, "tenant", tenant, "model", model, "endpoint", endpoint,
       "inputFileId", input, "metadata", metadata, "total", total, "completed", 0, "failed", 0, "status", "validating",
-      "retentionMs", retentionMs, "createdAtMs", nowMs,
-      -- Its tokens take about as much room as its input.
-      "bytes", call("HGET", fileKey(input), "bytes"))
+      "retentionMs", retentionMs, "createdAtMs", nowMs, "bytes", ownBytes)
     for _, kind in ipairs({ "output", "error" }) do
       call("HSET", fileKey(outputId(id, kind)), "format", ${FORMAT}, "tenant", tenant, "state", "writing", "bytes", 0,
         "purpose", "batch_output", "name", id .. "_" .. kind .. ".jsonl", "rows", total)
@@ -189,6 +190,14 @@ const BODIES = {
     local completed, failed, total = unpack(call("HMGET", key, "completed", "failed", "total"))
     if completed + failed == tonumber(total) then finish(batch, "completed") end
     return "ok"`,
+
+  // Results are never refused for the quota. Their batch is paused instead, for as long as its tenant is over it.
+  checkQuota: `
+    local key = batchKey(ARGV[1])
+    if not isOpen(ARGV[1]) then return "gone" end
+    local isOver = usage(call("HGET", key, "tenant")) > tonumber(ARGV[2])
+    if isOver then call("HSETNX", key, "paused", 1) else call("HDEL", key, "paused") end
+    return isOver and "over-quota" or "ok"`,
 
   // After the id and a rank: the chunk's rows. They are checked here, since a restart may have lost their results.
   forgetChunk: `

@@ -33,6 +33,8 @@ export interface BatchOrder {
 
 export interface StoredBatch extends BatchOrder {
   readonly status: BatchStatus;
+  /** Its tenant is over the quota, so no more of its rows start. */
+  readonly paused: boolean;
   readonly completed: number;
   readonly failed: number;
   /** These two are set once it has ended, if they hold a row. */
@@ -111,6 +113,7 @@ export function toBatch(id: string, fields: Fields): StoredBatch {
     metadata: JSON.parse(fields.metadata as string),
     total: Number(fields.total),
     status: fields.status as BatchStatus,
+    paused: fields.paused !== undefined,
     completed: Number(fields.completed),
     failed: Number(fields.failed),
     outputFileId: fields.outputFileId,

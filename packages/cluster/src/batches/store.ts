@@ -31,7 +31,7 @@ export class BatchStore {
     this.#allowance = { quotaBytes, retentionMs };
     this.files = new FileStore(this.#api, this.#allowance);
     this.catalog = new Catalog(this.#api, "batch", toBatch);
-    this.work = new BatchWork(this.#running, lockMs);
+    this.work = new BatchWork(this.#running, lockMs, quotaBytes);
   }
 
   /** Resolves once the batch is on Redis's disk. */

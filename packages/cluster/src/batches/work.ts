@@ -23,11 +23,13 @@ export class BatchWork {
   readonly catalog: Catalog<StoredBatch>;
   readonly #connection: DataConnection;
   readonly #leaseMs: number;
+  readonly #quotaBytes: number;
 
-  constructor(connection: DataConnection, lockMs: number) {
+  constructor(connection: DataConnection, lockMs: number, quotaBytes: number) {
     this.queues = new ChunkQueues(connection, lockMs);
     this.catalog = new Catalog(connection, "batch", toBatch);
     this.#connection = connection;
+    this.#quotaBytes = quotaBytes;
     this.#leaseMs = Math.ceil(lockMs / LEASES_A_LOCK);
   }
 
@@ -69,8 +71,13 @@ export class BatchWork {
     await this.#connection.run("savePlan", [...header, ...chunks.map((chunk) => JSON.stringify(chunk))]);
   }
 
-  /** Gives a job to each row that has neither a result nor a job, and forgets the chunks that are done. */
+  /**
+   * Gives a job to each row that has neither a result nor a job, and forgets the chunks that are done. If the tenant is
+   * over its quota, it pauses the batch and takes its jobs away instead.
+   */
   async enqueue(batch: StoredBatch): Promise<void> {
+    const outcome = await this.#connection.run("checkQuota", [batch.id, this.#quotaBytes]);
+    if (outcome !== "ok") return this.queues.removeJobs(batch);
     const key = keyOf(batch.id, "chunks");
     const jobs = await this.queues.jobIds(batch);
     const [ranks, done] = await this.#connection.use((redis) =>

@@ -136,7 +136,7 @@ export class Keeper {
   async #runChunk({ batchId, rows: places }: Claim, worker: string, ended: (row: RowPlace) => void): Promise<void> {
     const { store, rows } = this.#options;
     const [batch] = await store.work.catalog.find([batchId]);
-    if (batch === undefined || batch.endedAtMs !== undefined) return;
+    if (batch === undefined || batch.endedAtMs !== undefined || batch.paused) return;
     const signal = this.#endOf(batch);
     const runRow = async (row: StoredRow) => {
       const result = await rows.answer(batch, row, worker, signal);

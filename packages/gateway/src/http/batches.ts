@@ -10,6 +10,11 @@ import { receiveUpload } from "./upload.ts";
 type Request = FastifyRequest<{ Params: { id: string }; Querystring: Record<string, unknown> }>;
 type Answer = (batches: Batches, tenant: string, request: Request, reply: FastifyReply) => Promise<unknown>;
 
+const PAUSED = {
+  code: "storage_quota",
+  message: "paused, since the storage quota is used up; delete files or batches, or cancel it and keep its results",
+};
+
 /** OpenAI's `/v1/files` and `/v1/batches`. */
 export function addBatchRoutes(app: FastifyInstance, context: AdapterContext): void {
   const handle = (answer: Answer) => async (request: Request, reply: FastifyReply) =>
@@ -109,7 +114,8 @@ function fileBody({ id, name, purpose, bytes, createdAtMs, expiresAtMs }: Stored
 function batchBody(batch: StoredBatch): object {
   const { id, model, endpoint, status, total, completed, failed, metadata } = batch;
   return {
-    ...{ id, object: "batch", model, endpoint, status, metadata, completion_window: "24h", errors: null },
+    ...{ id, object: "batch", model, endpoint, status, metadata, completion_window: "24h" },
+    errors: batch.paused ? { object: "list", data: [PAUSED] } : null,
     input_file_id: batch.inputFileId,
     output_file_id: batch.outputFileId ?? null,
     error_file_id: batch.errorFileId ?? null,

@@ -15,11 +15,13 @@ export class Progress {
     this.#total = total;
   }
 
-  update(counts: Counts): void {
+  /** `hindrance` says why it stands still. */
+  update(counts: Counts, hindrance?: string): void {
     this.counts = counts;
     const done = counts.completed + counts.failed;
     this.#bar.update(done, this.#total, (perSecond) => {
       const rows = `${done}/${this.#total}${counts.failed > 0 ? `, ${counts.failed} failed` : ""}`;
+      if (hindrance) return `${rows}, ${hindrance}`;
       if (perSecond <= 0) return rows;
       return `${rows}, ${perSecond.toFixed(perSecond < 1 ? 2 : 1)} rows/s, ${clock((this.#total - done) / perSecond)} left`;
     });

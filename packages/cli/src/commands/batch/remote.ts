@@ -18,6 +18,7 @@ interface Batch {
   readonly status: string;
   readonly request_counts: Counts;
   readonly metadata: Readonly<Record<string, string>> | null;
+  readonly errors: { readonly data: readonly { readonly message: string }[] } | null;
   readonly output_file_id: string | null;
   readonly error_file_id: string | null;
 }
@@ -39,7 +40,7 @@ export async function runRemotely({ input, output, progress, flags }: Job, url: 
   while (batch.status === "validating" || batch.status === "in_progress") {
     await sleep(POLL_MS);
     batch = await server.json<Batch>("GET", `/batches/${batch.id}`).catch(keepWhileUnavailable(batch));
-    progress.update(batch.request_counts);
+    progress.update(batch.request_counts, batch.errors?.data[0]?.message);
   }
   await checkEmpty();
   await output.replace(merged(resultsOf(server, batch.output_file_id), resultsOf(server, batch.error_file_id)));

@@ -65,7 +65,11 @@ export interface Batch {
   metadata: { [key: string]: string };
   createdAt: bigint;
   startedAt?: bigint | undefined;
-  endedAt?: bigint | undefined;
+  endedAt?:
+    | bigint
+    | undefined;
+  /** The tenant's storage quota is used up. It goes on once files or batches are deleted. */
+  paused: boolean;
 }
 
 export interface Batch_MetadataEntry {
@@ -309,6 +313,7 @@ function createBaseBatch(): Batch {
     createdAt: 0n,
     startedAt: undefined,
     endedAt: undefined,
+    paused: false,
   };
 }
 
@@ -361,6 +366,9 @@ export const Batch: MessageFns<Batch> = {
         throw new globalThis.Error("value provided for field message.endedAt of type int64 too large");
       }
       writer.uint32(104).int64(message.endedAt);
+    }
+    if (message.paused !== false) {
+      writer.uint32(112).bool(message.paused);
     }
     return writer;
   },
@@ -485,6 +493,14 @@ export const Batch: MessageFns<Batch> = {
             message.endedAt = reader.int64() as bigint;
             continue;
           }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.paused = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -525,6 +541,7 @@ export const Batch: MessageFns<Batch> = {
       ? BigInt(object.startedAt)
       : undefined;
     message.endedAt = (object.endedAt !== undefined && object.endedAt !== null) ? BigInt(object.endedAt) : undefined;
+    message.paused = object.paused ?? false;
     return message;
   },
 };
