@@ -29,9 +29,14 @@ export function roleOf({ operations }: Program, index: number): string {
   if (operation.kind === "sample") return "output layer and sampling";
   if (operations[index + 1]?.kind === "attend") return "query, key and value";
   if (operations[index - 1]?.kind === "attend") return "attention output";
+  if (goesByNeuron(operation)) return "active neurons";
   if (operations.slice(index + 1, index + 3).some((next) => next.kind === "linear" && next.predicted))
     return "predictor";
   return isActivated(operation) ? "feed-forward up" : "feed-forward down";
+}
+
+function goesByNeuron(operation: Operation): boolean {
+  return operation.kind === "linear" && Boolean(operation.sparse || operation.predicted);
 }
 
 function isActivated({ gated, activation }: Linear): boolean {
@@ -47,6 +52,8 @@ function demandOf(operation: Operation, program: Program, info: RunnerInfo, span
     const flops = 4 * work.pairs * operation.heads * operation.headSize;
     return { bytes: work.context * cachedBytesPerToken(operation, program, info), flops };
   }
+  // A token may use no neuron at all.
+  if (goesByNeuron(operation)) return { bytes: 0, flops: 0 };
   const weightsOf = (matrix: number): number =>
     sum((program.matrices[matrix] as Matrix).parts.map((part) => part.rows * part.columns));
   if (operation.kind === "experts") {

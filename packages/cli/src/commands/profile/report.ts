@@ -92,7 +92,7 @@ function breakdownSection(breakdown: Breakdown, profile: Profile): ReportSection
     operation.name,
     operation.ms,
     percent(operation.ms / totalMs),
-    operation.flops / operation.bytes,
+    operation.flops && operation.flops / operation.bytes,
     ...rates(operation),
   ]);
   return {

@@ -18,41 +18,50 @@ size_t NeuronWindow::ringBytes(const NeuronLayout& layout) {
   return offload::ringBytesFor(layout.rows().size(), bytes);
 }
 
-NeuronWindow::NeuronWindow(const NeuronLayout& layout, int slots, std::byte* memory, offload::BundleReader& reader,
-                           offload::Traffic& traffic)
-    : rows_(layout.rows()),
+NeuronWindow::NeuronWindow(const Machinery& machinery, const NeuronLayout& layout, int slots, std::byte* memory,
+                           offload::BundleReader& reader, offload::Traffic& traffic)
+    : kernels_(machinery.kernels.neurons()),
+      pool_(machinery.pool),
+      rows_(layout.rows()),
       bundleBytes_(layout.bundleBytes()),
       slots_(slots),
       memory_(memory),
       reader_(reader),
       window_(layout.neurons, slots, traffic) {}
 
-void NeuronWindow::run(NeuronKernels& kernels, const NeuronCall& call, bool naive) {
-  const std::span<const int32_t> used = kernels.begin(call);
+void NeuronWindow::run(const NeuronCall& call, bool naive) {
+  const std::span<const int32_t> used = kernels_.begin(call);
   std::vector<int32_t> all(naive ? call.layout.neurons : 0);
   std::iota(all.begin(), all.end(), 0);
   request(naive ? all : used);
 
-  // A neuron never takes the slot of one that this step uses: a batch that outgrows the window leaves it as it is.
-  const size_t freeSlots = slots_ - (neurons_.size() - missing_.size());
   size_t added = 0;
-  for (size_t arrived = 0; arrived < missing_.size();) {
-    int spare = slots_;
-    for (const offload::Fetched& fetched : reader_.take(kSpareSlots)) {
-      HeldNeuron& neuron = neurons_[missing_[arrived]];
-      std::byte* bundle = slotAt(arrived++ < freeSlots ? window_.replace(neuron.id) : spare++);
-      for (size_t i = 0; i < rows_.size(); ++i) {
-        fetched[i].verify();
-        rows_[i].fill(fetched[i], 0, bundle);
-      }
-      neuron.bundle = bundle;
-    }
-    reader_.release();
-    if (arrived == missing_.size()) break;
-    kernels.add(call, std::span(neurons_).subspan(added, missing_[arrived] - added));
-    added = missing_[arrived];
+  for (size_t arrived = 0;; arrived += receive(arrived)) {
+    const size_t ready = arrived < missing_.size() ? missing_[arrived] : neurons_.size();
+    kernels_.add(call, std::span(neurons_).subspan(added, ready - added));
+    added = ready;
+    if (arrived == missing_.size()) return;
   }
-  kernels.add(call, std::span(neurons_).subspan(added));
+}
+
+// A neuron never takes the slot of one that this step uses, so a batch that outgrows the window still finds in it all
+// that it holds.
+size_t NeuronWindow::receive(size_t arrived) {
+  const size_t freeSlots = slots_ - (neurons_.size() - missing_.size());
+  const std::span<const offload::Fetched> fetched = reader_.take(kSpareSlots);
+  std::byte* bundles[kSpareSlots];
+  for (size_t i = 0; i < fetched.size(); ++i) {
+    HeldNeuron& neuron = neurons_[missing_[arrived + i]];
+    neuron.bundle = bundles[i] = slotAt(arrived + i < freeSlots ? window_.replace(neuron.id) : slots_ + int(i));
+  }
+  pool_.forEach(int(fetched.size()), [&](int i, int) {
+    for (size_t row = 0; row < rows_.size(); ++row) {
+      fetched[i][row].verify();
+      rows_[row].fill(fetched[i][row], 0, bundles[i]);
+    }
+  });
+  reader_.release();
+  return fetched.size();
 }
 
 void NeuronWindow::request(std::span<const int32_t> used) {

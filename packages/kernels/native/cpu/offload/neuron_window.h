@@ -2,8 +2,7 @@
 // rest. As with experts, each layer has a window of its own.
 #pragma once
 
-#include "cpu/neurons.h"
-#include "offload/bundle_reader.h"
+#include "cpu/offload/run_loader.h"
 #include "offload/window.h"
 
 namespace slipstream::cpu {
@@ -18,12 +17,12 @@ class NeuronWindow {
   static size_t bytes(const NeuronLayout& layout, int slots) { return (slots + kSpareSlots) * layout.bundleBytes(); }
 
   // `memory` is that many zeros. It starts empty, and may have no slots.
-  NeuronWindow(const NeuronLayout& layout, int slots, std::byte* memory, offload::BundleReader& reader,
-               offload::Traffic& traffic);
+  NeuronWindow(const Machinery& machinery, const NeuronLayout& layout, int slots, std::byte* memory,
+               offload::BundleReader& reader, offload::Traffic& traffic);
 
   // Asks for all the missing bundles at once, and adds the neurons in order, as far as each arrival allows. With
   // `naive`, which is for measuring, it reads every bundle of the layer.
-  void run(NeuronKernels& kernels, const NeuronCall& call, bool naive);
+  void run(const NeuronCall& call, bool naive);
 
  private:
   // Bundles that the window has no slot for pass through this many.
@@ -31,7 +30,11 @@ class NeuronWindow {
 
   std::byte* slotAt(int slot) const { return memory_ + slot * bundleBytes_; }
   void request(std::span<const int32_t> used);
+  // Waits for the missing bundles after the first `arrived`, puts one or more of them in slots, and says how many.
+  size_t receive(size_t arrived);
 
+  NeuronKernels& kernels_;
+  ThreadPool& pool_;
   const std::vector<NeuronRow> rows_;
   const size_t bundleBytes_;
   const int slots_;

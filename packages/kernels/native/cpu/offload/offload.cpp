@@ -23,7 +23,7 @@ Offload::Offload(const Machinery& machinery, Placement placement, const std::vec
   }
   for (const auto& [operation, slots] : placement_.neuronSlots) {
     const NeuronLayout& layout = machinery.neuronLayouts.at(operation);
-    neuronWindows_.try_emplace(operation, layout, slots, memory, demand_.reader(), disk_.traffic());
+    neuronWindows_.try_emplace(operation, machinery, layout, slots, memory, demand_.reader(), disk_.traffic());
     memory += NeuronWindow::bytes(layout, slots);
   }
   takeTraffic();

@@ -18,9 +18,7 @@ class Offload {
   void addMissingRows(int matrix, std::span<const int> rows, Buffer sums);
   // False if this operation's experts are all in memory.
   bool multiplyExperts(ExpertMixer& mixer, const ExpertsCall& call, std::span<const int> chosen);
-  void addNeurons(int operation, const NeuronCall& call) {
-    neuronWindows_.at(operation).run(machinery_.kernels.neurons(), call, naive_);
-  }
+  void addNeurons(int operation, const NeuronCall& call) { neuronWindows_.at(operation).run(call, naive_); }
 
   OffloadInfo info() const;
   // Since the last call.
