@@ -99,7 +99,12 @@ describe("the calibration text", () => {
 
   test("gives the same tokens however an editor saved it", async () => {
     const expected = await read(TEXT);
-    for (const saved of [`\uFEFF${TEXT}`, TEXT.replaceAll("\n", "\r\n"), `\n${TEXT.normalize("NFD")}\n\n`]) {
+    for (const saved of [
+      `\uFEFF${TEXT}`,
+      TEXT.replaceAll("\n", " \r\n"),
+      TEXT.replaceAll(" ", "\u00a0"),
+      `\n${TEXT.normalize("NFD")}\n\n`,
+    ]) {
       expect(await read(saved)).toEqual(expected);
     }
   });

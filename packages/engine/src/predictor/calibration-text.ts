@@ -40,7 +40,7 @@ export async function readCalibrationText(
   return { chunkTokens, fitted: chunks, heldOut };
 }
 
-/** How an editor ends lines or composes accents does not change the result. */
+/** What an editor does not show changes nothing: line ends, trailing and no-break spaces, how accents are composed. */
 async function readStart(path: string): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: MOST_BYTES })).catch((cause: Error) => {
     throw new SlipstreamError("invalid_argument", `cannot read ${path}: ${cause.message}`, { cause });
@@ -49,5 +49,12 @@ async function readStart(path: string): Promise<string> {
   const whole = bytes.length > MOST_BYTES ? bytes.subarray(0, bytes.findLastIndex(startsCharacter)) : bytes;
   const text = decodeText(whole, path);
   if (text.includes("\0")) throw new SlipstreamError("invalid_argument", `${path}: not plain text; save it as UTF-8`);
-  return text.replace(/\r\n?/g, "\n").normalize().trim();
+  const lines = text
+    .normalize()
+    .replaceAll("\u00a0", " ")
+    .split(/\r\n?|\n/);
+  return lines
+    .map((line) => line.trimEnd())
+    .join("\n")
+    .trim();
 }
