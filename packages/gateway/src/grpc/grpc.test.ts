@@ -33,6 +33,12 @@ test("a request needs no parameters, and a seed keeps all 64 bits", async () => 
   expect(service.requests.at(-1).sampling.seed).toBe(seed);
 });
 
+test("log-probabilities have the offsets of their text", async () => {
+  service.script = () => [[2]];
+  const { choices } = await generate({ prompts: [{ text: "a🚀 b" }], parameters: { echo: true, topLogprobs: 0 } });
+  expect(choices[0].logprobs.map(({ textOffset }) => textOffset)).toEqual([0, 1, 1, 1, 2, 4]);
+});
+
 test.each([
   [/^prompts must/, {}],
   [/^prompts\[0\] must hold/, { prompts: [{}] }],

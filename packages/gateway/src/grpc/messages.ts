@@ -82,12 +82,16 @@ export function toChoice(output: ChoiceOutput, codec: TextCodec): v1.Choice {
   };
 }
 
-function toLogprobs({ token, scores }: ScoredToken, codec: TextCodec): v1.TokenLogprobs {
+function toLogprobs({ token, scores, textOffset }: ScoredToken, codec: TextCodec): v1.TokenLogprobs {
   const spell = (id: number, logprob: number | undefined) => ({
     id,
     text: codec.tokenText(id),
     utf8: codec.tokenBytes(id),
     logprob,
   });
-  return { token: spell(token, scores?.logprob), top: scores?.top.map((top) => spell(top.token, top.logprob)) ?? NONE };
+  return {
+    token: spell(token, scores?.logprob),
+    top: scores?.top.map((top) => spell(top.token, top.logprob)) ?? NONE,
+    textOffset,
+  };
 }

@@ -64,6 +64,7 @@ export interface GenerateRequest {
   model: string;
   /** One or more. Each is generated as if it had been sent alone. */
   prompts: Prompt[];
+  /** The same for each prompt. It may be left out. */
   parameters: Parameters | undefined;
 }
 
@@ -109,6 +110,7 @@ export interface Prompt {
 }
 
 export interface Chat {
+  /** One or more, oldest first. */
   messages: ChatMessage[];
   /** Whether the template opens the assistant's turn at the end. Unset means true. */
   addGenerationPrompt?:
@@ -133,7 +135,9 @@ export interface Chat {
 }
 
 export interface Tool {
+  /** Distinct within a chat. */
   name: string;
+  /** Tells the model when to call it. */
   description?:
     | string
     | undefined;
@@ -276,7 +280,9 @@ export interface Texts {
 }
 
 export interface Header {
+  /** New for each generation. */
   id: string;
+  /** The served name, even if the request gave none. */
   model: string;
   /** Names all that the tokens depend on besides the request: weights, tokenizer, number formats and kernels. */
   systemFingerprint: string;
@@ -305,11 +311,14 @@ export interface Choice {
 }
 
 export interface TokenLogprobs {
+  /** The token that was chosen, or that stood in the prompt. */
   token:
     | ScoredToken
     | undefined;
   /** Likeliest first. */
   top: ScoredToken[];
+  /** Where the token's text starts in its choice's text, in code points. */
+  textOffset: number;
 }
 
 export interface ScoredToken {
@@ -343,6 +352,7 @@ export interface DraftUsage {
 export interface TokenizeRequest {
   /** May be empty where exactly one model is served. */
   model: string;
+  /** It may be longer than the context. */
   prompt:
     | Prompt
     | undefined;
@@ -374,7 +384,9 @@ export interface ListModelsResponse {
 }
 
 export interface Model {
+  /** What a request gives as its `model`. */
   name: string;
+  /** As in Header. */
   systemFingerprint: string;
   /** The most tokens that a prompt and its output may have together. */
   maxModelLen: number;
@@ -2135,7 +2147,7 @@ export const Choice: MessageFns<Choice> = {
 };
 
 function createBaseTokenLogprobs(): TokenLogprobs {
-  return { token: undefined, top: [] };
+  return { token: undefined, top: [], textOffset: 0 };
 }
 
 export const TokenLogprobs: MessageFns<TokenLogprobs> = {
@@ -2145,6 +2157,9 @@ export const TokenLogprobs: MessageFns<TokenLogprobs> = {
     }
     for (const v of message.top) {
       ScoredToken.encode(v!, writer.uint32(18).fork()).join();
+    }
+    if (message.textOffset !== 0) {
+      writer.uint32(24).uint32(message.textOffset);
     }
     return writer;
   },
@@ -2178,6 +2193,14 @@ export const TokenLogprobs: MessageFns<TokenLogprobs> = {
             message.top.push(ScoredToken.decode(reader, reader.uint32()));
             continue;
           }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.textOffset = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2199,6 +2222,7 @@ export const TokenLogprobs: MessageFns<TokenLogprobs> = {
       ? ScoredToken.fromPartial(object.token)
       : undefined;
     message.top = object.top?.map((e) => ScoredToken.fromPartial(e)) || [];
+    message.textOffset = object.textOffset ?? 0;
     return message;
   },
 };
@@ -2943,6 +2967,9 @@ export const Model: MessageFns<Model> = {
 
 /**
  * Generates text with the models that a Slipstream server or cluster holds.
+ *
+ * Where the server has API keys, send the metadata "authorization: Bearer KEY". A call's deadline bounds its work, and
+ * cancelling it stops that work. "x-request-id" names the call in the server's log, and is sent back.
  *
  * A bad request fails with INVALID_ARGUMENT before any message is sent, and the status text names the field.
  * A stream that fails later ends with an error status, never with OK.
