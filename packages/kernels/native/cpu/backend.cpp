@@ -13,6 +13,7 @@
 #include "cpu/kernels.h"
 #include "cpu/kv_cache.h"
 #include "cpu/sampler.h"
+#include "cpu/step_scratch.h"
 #include "cpu/weights.h"
 
 namespace slipstream::cpu {
@@ -61,14 +62,16 @@ class CpuBackend final : public Backend {
               .freeBytes = freeMemoryBytes() - int64_t(sampler_.scratchBytes())};
 
     if (weights_.offload()) info.offload = weights_.offload()->info();
-    // A rounded copy of a linear's input is at most as large as its buffer.
-    for (const Pages& pages : bufferPages_) info.freeBytes -= 2 * pages.size();
-    info.freeBytes -= ExpertMixer::scratchBytes(program_, options_.maxStepTokens);
+    info.freeBytes -= stepScratchBytes(program_, options_.maxStepTokens);
     info.freeBytes = std::max<int64_t>(info.freeBytes, 0);
     return info;
   }
 
-  void allocateCache(const std::vector<int>& blocksPerPool) override { cache_.allocate(blocksPerPool); }
+  // In huge pages, the first block of a run makes all of the run resident.
+  void allocateCache(const std::vector<int>& blocksPerPool) override {
+    cache_.allocate(blocksPerPool, weights_.offload() ? PageSize::small : PageSize::huge);
+  }
+
   void poisonBlocks(int pool, std::span<const int32_t> blocks) override { cache_.poison(pool, blocks); }
   bool collect(Step&) override { return true; }
   Calibrator& calibrator() override { return calibrator_; }

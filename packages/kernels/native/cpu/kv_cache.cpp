@@ -15,10 +15,10 @@ KvCache::KvCache(const Program& program, KvType type, const Kernels& kernels)
   }
 }
 
-void KvCache::allocate(const std::vector<int>& blocksPerPool) {
+void KvCache::allocate(const std::vector<int>& blocksPerPool, PageSize pageSize) {
   pools_.clear();
   for (size_t pool = 0; pool < blockBytes_.size(); ++pool) {
-    pools_.emplace_back(roundUp<int64_t>(blocksPerPool[pool], kRunBlocks) * blockBytes_[pool]);
+    pools_.emplace_back(roundUp<int64_t>(blocksPerPool[pool], kRunBlocks) * blockBytes_[pool], pageSize);
   }
 }
 

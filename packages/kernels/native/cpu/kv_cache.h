@@ -15,7 +15,7 @@ class KvCache {
   KvCache(const Program& program, KvType type, const Kernels& kernels);
 
   const std::vector<int64_t>& blockBytes() const { return blockBytes_; }
-  void allocate(const std::vector<int>& blocksPerPool);
+  void allocate(const std::vector<int>& blocksPerPool, PageSize pageSize);
   void poison(int pool, std::span<const int32_t> blocks);
   // The share of the attend operation with this index in the program.
   KvLayer layer(int operation) const;

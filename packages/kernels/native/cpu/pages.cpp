@@ -10,14 +10,15 @@ namespace slipstream::cpu {
 
 constexpr size_t kHugePageBytes = 2 << 20;
 
-Pages::Pages(size_t bytes) : mappedBytes_(bytes + kHugePageBytes), size_(bytes) {
+Pages::Pages(size_t bytes, [[maybe_unused]] PageSize pageSize) : mappedBytes_(bytes + kHugePageBytes), size_(bytes) {
   mapping_ = mmap(nullptr, mappedBytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping_ == MAP_FAILED) {
     throw std::runtime_error("not enough memory: could not reserve " + std::to_string(bytes >> 20) + " MiB");
   }
   data_ = reinterpret_cast<void*>(roundUp<uintptr_t>(reinterpret_cast<uintptr_t>(mapping_), kHugePageBytes));
 #ifdef MADV_HUGEPAGE
-  madvise(data_, bytes, MADV_HUGEPAGE);  // only a hint: small pages are slower, and as correct
+  // Only a hint: small pages are slower, and as correct.
+  madvise(data_, bytes, pageSize == PageSize::huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 #endif
 }
 

@@ -18,11 +18,13 @@ constexpr T roundUp(T value, T unit) {
   return divideUp(value, unit) * unit;
 }
 
-// Zeroed memory that becomes resident only as it is touched, in huge pages where it spans any.
+enum class PageSize { huge, small };
+
+// Zeroed memory that becomes resident only as it is touched, by default in huge pages where it spans any.
 class Pages {
  public:
   Pages() = default;
-  explicit Pages(size_t bytes);
+  explicit Pages(size_t bytes, PageSize pageSize = PageSize::huge);
   Pages(Pages&& other) noexcept { *this = std::move(other); }
   Pages& operator=(Pages&& other) noexcept;
   ~Pages();

@@ -67,8 +67,7 @@ Weights::Weights(const Program& program, const Options& options, Kernels& kernel
       layouts_(layOut(program, options.quantization, kernels)),
       machinery_{program, layouts_, neuronLayouts_, kernels, pool} {
   std::optional<Placement> placement;
-  if (offload::mustOffload(totalWeightBytes(machinery_), options.offload))
-    placement = place(machinery_, *options.offload);
+  if (offload::mustOffload(totalWeightBytes(machinery_), options.offload)) placement = place(machinery_, options);
   allocate(placement);
   std::vector<int> whole;
   for (int id = 0; id < int(layouts_.size()); ++id) {

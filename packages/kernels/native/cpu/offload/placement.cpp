@@ -5,6 +5,7 @@
 
 #include "cpu/offload/expert_window.h"
 #include "cpu/offload/neuron_window.h"
+#include "cpu/step_scratch.h"
 #include "offload/budget.h"
 
 namespace slipstream::cpu {
@@ -17,6 +18,8 @@ constexpr size_t kRings = 2;
 constexpr size_t kRunsPerRing = 16;
 // A run should still be in the cores' caches when it is multiplied.
 constexpr size_t kRunBytesPerThread = 1 << 20;
+// What a step works in beyond this comes out of the budget, so that the rest of the process does not grow with a model.
+constexpr size_t kUnbudgetedStepBytes = 24 << 20;
 // The part of the rings that reads rows of embeddings, where nothing else is read on demand.
 constexpr double kLookUpShare = 1. / 32;
 
@@ -102,7 +105,7 @@ size_t totalWeightBytes(const Machinery& machinery) {
   return bytes;
 }
 
-Placement place(const Machinery& machinery, const OffloadOptions& options) {
+Placement place(const Machinery& machinery, const Options& options) {
   const std::vector<PackedMatrix>& layouts = machinery.layouts;
   const Uses uses = usesOf(machinery.program);
   const std::set<int> dense(uses.denseOrder.begin(), uses.denseOrder.end());
@@ -121,7 +124,9 @@ Placement place(const Machinery& machinery, const OffloadOptions& options) {
     needs.windowGrowthBytes += (mixture->experts.size() - 1) * ExpertWindow::slotBytes(*mixture, layouts);
   }
   addNeuronNeeds(machinery.neuronLayouts, needs);
-  const offload::Shares shares = offload::divideBudget(needs, options);
+  const size_t stepBytes = stepScratchBytes(machinery.program, options.maxStepTokens);
+  needs.leastBytes += stepBytes - std::min(stepBytes, kUnbudgetedStepBytes);
+  const offload::Shares shares = offload::divideBudget(needs, *options.offload);
 
   Dealer pins(shares.pinnedBytes, needs.denseBytes), slots(shares.windowBytes, needs.windowGrowthBytes);
   for (const int id : uses.resident) placement.pinnedPanels[id] = layouts[id].panels;

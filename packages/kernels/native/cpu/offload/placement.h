@@ -27,6 +27,6 @@ struct Placement {
 size_t totalWeightBytes(const Machinery& machinery);
 
 // Pins the same share of every dense matrix, so that the disk has work throughout a step. Refuses too small a budget.
-Placement place(const Machinery& machinery, const OffloadOptions& options);
+Placement place(const Machinery& machinery, const Options& options);
 
 }  // namespace slipstream::cpu
