@@ -1,4 +1,4 @@
-import type { Activity, Fleet } from "@slipstream/protocol";
+import type { Activity, Status } from "@slipstream/protocol";
 import { byId, element } from "./dom.ts";
 import { figure, percent } from "./format.ts";
 import { History, sum } from "./history.ts";
@@ -12,9 +12,9 @@ const charts = {
   betweenTokens: new LiveChart("between-tokens", "#1ba39c"),
 };
 
-export function showFleet(fleet: Fleet): void {
-  const { workers } = fleet;
-  history.add(fleet);
+export function showFleet(status: Status): void {
+  const { workers } = status;
+  history.add(status);
   const total = (name: keyof Activity) => sum(workers, (worker) => worker[name]);
   const growth = (name: keyof Activity) => history.growth(workers, name);
   const throughput = history.perSecond(workers, "outputTokens");
@@ -30,7 +30,7 @@ export function showFleet(fleet: Fleet): void {
   charts.throughput.add(history.hasRates ? throughput : Number.NaN);
   charts.firstToken.add(growth("firstTokenMs") / growth("firstTokens"));
   charts.betweenTokens.add(growth("laterTokenMs") / growth("laterTokens"));
-  showTables(fleet, history);
+  showTables(status, history);
 }
 
 function showTiles(figures: Record<string, string>): void {

@@ -1,4 +1,4 @@
-import type { Fleet } from "@slipstream/protocol";
+import type { Fleet, Status } from "@slipstream/protocol";
 import { call, Refusal, storedKey, storeKey } from "./api.ts";
 import { offerModels, startChat } from "./chat.ts";
 import { byId } from "./dom.ts";
@@ -17,7 +17,7 @@ async function read<Answer>(path: string): Promise<Answer> {
 
 async function poll(): Promise<void> {
   try {
-    const fleet = await read<Fleet>("status").catch(lockedOut);
+    const fleet = await read<Status>("status").catch(lockedOut);
     byId("fleet").hidden = !fleet;
     byId("locked").hidden = !!fleet;
     if (fleet) {

@@ -1,11 +1,11 @@
-import type { Fleet } from "@slipstream/protocol";
+import type { Status } from "@slipstream/protocol";
 import { byId, type Content, element } from "./dom.ts";
 import { figure, percent } from "./format.ts";
 import type { History } from "./history.ts";
 
 type Columns<Row> = Readonly<Record<string, (row: Row) => Content | Content[]>>;
 
-export function showTables({ workers, draftWorkers }: Fleet, history: History): void {
+export function showTables({ workers, draftWorkers, batches }: Status, history: History): void {
   showTable("workers", inOrder(workers), {
     Worker: ({ id, host }) => twoLines(host, id),
     Model: ({ model, hardware }) => twoLines(model, hardware),
@@ -23,6 +23,15 @@ export function showTables({ workers, draftWorkers }: Fleet, history: History): 
     Sequences: ({ sequences, maxSequences }) => bar(sequences / maxSequences, `${sequences} of ${maxSequences}`),
     "Drafted tokens/s": (draftWorker) => figure(history.perSecond([draftWorker], "draftedTokens")),
   });
+  showTable("batches", batches ?? [], {
+    Batch: ({ id, tenant }) => twoLines(tenant, id),
+    Model: ({ model }) => model,
+    Status: ({ status }) => status.replace("_", " "),
+    Rows: ({ completed, failed, total }) =>
+      bar((completed + failed) / total, `${figure(completed + failed)} of ${figure(total)}`),
+    Failed: ({ failed }) => element("span", { className: failed > 0 ? "bad" : "" }, figure(failed)),
+  });
+  byId("no-redis").hidden = batches !== undefined;
 }
 
 /** A table with no rows is hidden, with its card. */

@@ -56,3 +56,20 @@ export interface Fleet {
   readonly workers: readonly WorkerReport[];
   readonly draftWorkers: readonly DraftWorkerReport[];
 }
+
+export interface BatchProgress {
+  readonly id: string;
+  readonly tenant: string;
+  readonly model: string;
+  readonly status: string;
+  /** This and the next two count rows. */
+  readonly total: number;
+  readonly completed: number;
+  readonly failed: number;
+}
+
+/** The answer to `GET /status`. */
+export interface Status extends Fleet {
+  /** Absent while Redis does not answer. */
+  readonly batches?: readonly BatchProgress[];
+}

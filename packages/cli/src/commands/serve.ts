@@ -5,6 +5,7 @@ import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engin
 import { Subcommand } from "../flags/environment.ts";
 import { type ApiFlags, addApiFlags, type RedisFlags, redisFlag } from "../flags/network.ts";
 import { examples } from "../output.ts";
+import { fleetOf } from "../serving/fleet-of.ts";
 import { checkApiFlags } from "../serving/listen.ts";
 
 export function serveCommand(): Command {
@@ -33,7 +34,7 @@ async function serve(model: string, flags: ApiFlags & EngineFlags & RedisFlags &
     const onListening = () => report(logger);
     const health = { fault: engine.fault, live: () => engine.stuck() };
     const served = { service: engine, engine, model: engine.models()[0], redisUrl: flags.redis };
-    await serveApi({ ...served, ...health, flags, logger, onListening });
+    await serveApi({ ...served, ...health, flags, logger, onListening, fleet: () => fleetOf(engine) });
   } finally {
     engine.close();
   }

@@ -28,7 +28,7 @@ export interface ApiOptions {
   readonly model?: ServedModel;
   readonly fault?: Promise<SlipstreamError>;
   readonly live?: Probes["live"];
-  fleet?(): Fleet;
+  fleet(): Fleet;
   onListening?(): void;
 }
 

@@ -1,5 +1,5 @@
 import type { BatchStore, StoredBatch, StoredFile } from "@slipstream/cluster/batches";
-import { invalidField, SlipstreamError } from "@slipstream/protocol";
+import { type BatchProgress, invalidField, SlipstreamError } from "@slipstream/protocol";
 import { isRecord } from "../http/fields.ts";
 import { chooseModel, InputCheck } from "./input.ts";
 import { Keeper, type KeeperOptions } from "./keeper.ts";
@@ -32,12 +32,6 @@ export interface Listing<Item> {
   readonly items: readonly Item[];
   readonly hasMore: boolean;
 }
-
-/** What anyone who may see the status page may know of a batch. */
-export type BatchProgress = Pick<
-  StoredBatch,
-  "id" | "tenant" | "model" | "status" | "total" | "completed" | "failed" | "createdAtMs"
->;
 
 /** The operations on files and batches, whichever API they came by. It also takes this gateway's part in running them. */
 export class Batches {
@@ -117,8 +111,8 @@ export class Batches {
   /** Of all tenants: the unfinished batches, oldest first, and then the latest that ended. */
   async progress(): Promise<BatchProgress[]> {
     const lists = await Promise.all([this.#store.work.unfinished(), this.#store.work.ended()]);
-    return lists.flat().map(({ id, tenant, model, status, total, completed, failed, createdAtMs }) => {
-      return { id, tenant, model, status, total, completed, failed, createdAtMs };
+    return lists.flat().map(({ id, tenant, model, status, total, completed, failed }) => {
+      return { id, tenant, model, status, total, completed, failed };
     });
   }
 

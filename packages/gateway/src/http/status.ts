@@ -1,7 +1,9 @@
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { OPERATOR_TENANT, packagePath, SlipstreamError } from "@slipstream/protocol";
+import { setTimeout as sleep } from "node:timers/promises";
+import { OPERATOR_TENANT, packagePath, SlipstreamError, type Status } from "@slipstream/protocol";
 import type { AdapterContext } from "../adapter.ts";
+import type { Batches } from "../batch/batches.ts";
 import type { Tenants } from "../exchange/tenants.ts";
 import { errorBody } from "./errors.ts";
 
@@ -18,6 +20,8 @@ const HEADERS = {
     "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
   "x-content-type-options": "nosniff",
 };
+
+const REDIS_WAIT_MS = 1000;
 
 interface Answer {
   readonly status: number;
@@ -44,13 +48,23 @@ export function answerStatus(request: IncomingMessage, response: ServerResponse,
   return true;
 }
 
-async function describeFleet({ headers }: IncomingMessage, { exchanges, fleet }: AdapterContext): Promise<Answer> {
-  if (isOperator(exchanges.tenants, headers.authorization)) return json(200, fleet());
+async function describeFleet(
+  { headers }: IncomingMessage,
+  { exchanges, fleet, batches }: AdapterContext,
+): Promise<Answer> {
+  if (isOperator(exchanges.tenants, headers.authorization))
+    return json(200, { batches: await progressOf(batches), ...fleet() } satisfies Status);
   const remedy = `one given as --operator-key, or to the tenant "${OPERATOR_TENANT}" in --api-keys-file`;
   return refusal(
     401,
     new SlipstreamError("unauthenticated", `the fleet is shown only with an operator's key: ${remedy}`),
   );
+}
+
+/** The fleet is wanted most when something is down, so it does not wait long for Redis. */
+async function progressOf(batches: Batches | undefined): Promise<Status["batches"]> {
+  if (batches === undefined) return [];
+  return Promise.race([batches.progress().catch(() => undefined), sleep(REDIS_WAIT_MS, undefined, { ref: false })]);
 }
 
 function isOperator(tenants: Tenants, authorization: string | undefined): boolean {
