@@ -50,7 +50,8 @@ async function report(title: string, check: Promise<string>): Promise<void> {
 }
 
 async function checkDeployment(name: string, flags: string[], checks: [string, Check][]): Promise<void> {
-  const server = await startRole([name, MODEL, ...flags, ...SERVER_FLAGS]);
+  const folder = mkdtempSync(join(tmpdir(), "slipstream-clients-"));
+  const server = await startRole([name, MODEL, ...flags, ...SERVER_FLAGS], { env: { XDG_DATA_HOME: folder } });
   const { path: modelFolder } = await resolveModel(MODEL, { weights: true });
   const deployment = {
     url: server.url,
@@ -59,7 +60,6 @@ async function checkDeployment(name: string, flags: string[], checks: [string, C
     model: MODEL,
     modelFolder,
   };
-  const folder = mkdtempSync(join(tmpdir(), "slipstream-clients-"));
   for (const [title, check] of checks) await report(`${title} on ${name}`, check.run(deployment, folder));
   await server.child.stop();
   rmSync(folder, { recursive: true });

@@ -49,7 +49,7 @@ function isFrame({ special, content }: TokenizerFile["added_tokens"][number]): b
  * The tokenizer finds control tokens first and normalises the rest afterwards. So a mark inside a control token's
  * spelling hides it, and a normaliser that deletes the mark leaves the plain text to be tokenised in its context.
  */
-async function loadTokenizer(file: TokenizerFile, mark: string): Promise<Tokenizer> {
+async function loadTokenizer({ tables, ...file }: TokenizerFile, mark: string): Promise<Tokenizer> {
   const { Tokenizer } = await import("tokenizers");
   const deleteMark = { type: "Replace", pattern: { String: mark }, content: "" };
   const definition = {
@@ -62,7 +62,7 @@ async function loadTokenizer(file: TokenizerFile, mark: string): Promise<Tokeniz
   };
   let tokenizer: Tokenizer;
   try {
-    tokenizer = Tokenizer.fromString(JSON.stringify(definition));
+    tokenizer = Tokenizer.fromString(tables.stringify(definition));
   } catch (error) {
     throw modelError(`${TOKENIZER_FILE} cannot be loaded`, error);
   }

@@ -1,8 +1,10 @@
 import type { TextFiles } from "@slipstream/protocol";
 import { z } from "zod";
 import { CONFIG_FILE } from "../checkpoint.ts";
+import { parseJson } from "../json.ts";
 import { BYTE_LETTERS } from "./byte-level.ts";
 import { parseTextFile, SPECIAL_TOKENS_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE } from "./files.ts";
+import { CUT_TABLE, TokenTables } from "./token-tables.ts";
 
 const flag = z.boolean().default(false);
 const addedToken = z.object({
@@ -27,9 +29,6 @@ const decoderStep = z.discriminatedUnion("type", [
   z.object({ type: z.literal("Strip"), content: z.literal(" "), start: z.literal([0, 1]), stop: z.literal(0) }),
 ]);
 
-/** The vocabulary is too large to check here; the tokenizer library does so. Unigram models keep theirs as a list. */
-const vocabulary = z.custom<Record<string, number> | unknown[]>((value) => value instanceof Object);
-
 const tokenizerFile = z.looseObject({
   added_tokens: z.array(addedToken.extend({ id: z.int().nonnegative() })).default([]),
   normalizer: z.unknown().optional(),
@@ -39,11 +38,11 @@ const tokenizerFile = z.looseObject({
       z.object({ type: z.literal("Sequence"), decoders: z.array(decoderStep) }),
     ])
     .nullish(),
-  model: z.looseObject({ vocab: vocabulary }),
+  model: z.looseObject({ vocab: z.literal(CUT_TABLE, "must be an object or a list") }),
 });
 
 export type DecoderStep = z.infer<typeof decoderStep>;
-export type TokenizerFile = z.infer<typeof tokenizerFile>;
+export type TokenizerFile = z.infer<typeof tokenizerFile> & { readonly tables: TokenTables };
 
 /** The spellings of `bos_token`, `eos_token` and the like, by those names. */
 export type SpecialTokens = Readonly<Record<string, string>>;
@@ -81,8 +80,8 @@ export function readSpecialTokens(files: TextFiles): SpecialTokens {
 
 /** tokenizer.json, with the tokens that tokenizer_config.json adds or marks as special. */
 export function readTokenizerFile(files: TextFiles): TokenizerFile {
-  if (files[TOKENIZER_FILE] === undefined) return numberedTokenizer(files);
-  const file = parseTextFile(files, TOKENIZER_FILE, tokenizerFile);
+  if (files[TOKENIZER_FILE] === undefined) return parseTokenizer(numberedTokenizer(files));
+  const file = parseTokenizer(files[TOKENIZER_FILE]);
   const config = readTokenizerConfig(files);
   const added = new Map(file.added_tokens.map((token) => [token.id, token]));
   for (const [id, token] of Object.entries(config.added_tokens_decoder ?? {})) {
@@ -93,14 +92,22 @@ export function readTokenizerFile(files: TextFiles): TokenizerFile {
     ...(config.additional_special_tokens ?? []),
     ...(config.extra_special_tokens ?? []),
   ]);
-  for (const content of named) {
-    const id = Array.isArray(file.model.vocab) ? undefined : file.model.vocab[content];
-    if (typeof id === "number" && !added.has(id)) added.set(id, { ...addedToken.parse({ content }), id });
+  const addedContents = new Set([...added.values()].map(({ content }) => content));
+  const ordinary = [...named].filter((content) => !addedContents.has(content));
+  const vocabulary = ordinary.length > 0 ? file.tables.spellings() : [];
+  for (const content of ordinary) {
+    const id = vocabulary.indexOf(content);
+    if (id >= 0 && !added.has(id)) added.set(id, { ...addedToken.parse({ content }), id });
   }
   const added_tokens = [...added.values()]
     .map((token) => ({ ...token, special: token.special || named.has(token.content) }))
     .sort((a, b) => a.id - b.id);
   return { ...file, added_tokens, ...(isLlama2Tokenizer(files, file, config) && llama2Spacing(config)) };
+}
+
+function parseTokenizer(json: string): TokenizerFile {
+  const tables = new TokenTables(json);
+  return { ...parseJson(tokenizerFile, tables.rest, TOKENIZER_FILE), tables };
 }
 
 function isLlama2Tokenizer(files: TextFiles, { model }: TokenizerFile, config: TokenizerConfig): boolean {
@@ -117,12 +124,12 @@ function llama2Spacing({ legacy, add_prefix_space }: TokenizerConfig): Partial<T
 }
 
 /** For random weights with only a config.json: text is encoded a byte a token, and any other token reads as its id. */
-function numberedTokenizer(files: TextFiles): TokenizerFile {
+function numberedTokenizer(files: TextFiles): string {
   const { vocab_size } = parseTextFile(files, CONFIG_FILE, z.object({ vocab_size: z.int().positive() }));
   const letter = (id: number): string => BYTE_LETTERS[id] ?? `${BYTE_LETTERS[0x20]}${id}`;
   const vocab = Object.fromEntries(Array.from({ length: vocab_size }, (_, id) => [letter(id), id]));
-  const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false } as const;
-  return { added_tokens: [], pre_tokenizer: byteLevel, decoder: byteLevel, model: { type: "BPE", vocab, merges: [] } };
+  const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false };
+  return JSON.stringify({ pre_tokenizer: byteLevel, decoder: byteLevel, model: { type: "BPE", vocab, merges: [] } });
 }
 
 export interface Vocabulary {
@@ -134,10 +141,9 @@ export interface Vocabulary {
 /** Undefined where the model has no tokenizer. */
 export function readVocabulary(files: TextFiles): Vocabulary | undefined {
   if (files[TOKENIZER_FILE] === undefined) return undefined;
-  const { model, added_tokens } = readTokenizerFile(files);
+  const { tables, added_tokens } = readTokenizerFile(files);
   const addedTokens = added_tokens.map((token) => token.id);
-  const ids = Array.isArray(model.vocab) ? [model.vocab.length - 1] : Object.values(model.vocab);
-  return { size: ids.reduce((a, b) => Math.max(a, b), addedTokens.at(-1) ?? 0) + 1, addedTokens };
+  return { size: Math.max(tables.size(), (addedTokens.at(-1) ?? 0) + 1), addedTokens };
 }
 
 /** Each token as the tokenizer spells it, by id. An id that it does not use is a hole. */
@@ -145,10 +151,8 @@ export function readTokenSpellings(files: TextFiles): (string | undefined)[] {
   return spellingsOf(readTokenizerFile(files));
 }
 
-export function spellingsOf({ model, added_tokens }: TokenizerFile): (string | undefined)[] {
-  const tokens: (string | undefined)[] = [];
-  if (Array.isArray(model.vocab)) for (const entry of model.vocab) tokens.push((entry as [string, number])[0]);
-  else for (const [token, id] of Object.entries(model.vocab)) tokens[id] = token;
+export function spellingsOf({ tables, added_tokens }: TokenizerFile): (string | undefined)[] {
+  const tokens = tables.spellings();
   for (const { id, content } of added_tokens) tokens[id] = content;
   return tokens;
 }
