@@ -1,0 +1,154 @@
+import { readFileSync } from "node:fs";
+import { DEFAULT_MODEL } from "@slipstream/model/default";
+import { beforeAll, describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import manifest from "../../package.json";
+import { buildProgram } from "../../packages/cli/src/program.ts";
+import { CHART, ControlPlane, selects } from "./support/control-plane.ts";
+import { Pods } from "./support/pods.ts";
+
+const plane = await new ControlPlane().start();
+const named = (objects, name) => objects.find(({ metadata }) => metadata.name === name);
+
+test("the chart passes a strict lint, and has the package's version", async () => {
+  expect(await plane.helm(["lint", "--strict", CHART])).toContain("0 chart(s) failed");
+  expect(parse(readFileSync(`${CHART}/Chart.yaml`, "utf8")).appVersion).toBe(manifest.version);
+  const { images } = parse(readFileSync(`${CHART}/values.yaml`, "utf8"));
+  expect([images.cpu, images.cuda].map((image) => image.split(":")[1])).toEqual([manifest.version, manifest.version]);
+});
+
+test.each([
+  ["gatway.replicas=2", /'gatway'/],
+  ["gateway.replicas=0", /gateway\/replicas/],
+  ["gateway.flags.port=80", /gateway\/flags.*'port'/],
+  ["auth.enabled=null", /auth.*'enabled'/],
+  ["auth.enabled=false,auth.keysSecret=keys", /auth\.keysSecret/],
+  ["models.a.replicas=2", /models\/a.*'model'/],
+  ["models.Llama_3.model=m", /'Llama_3'/],
+  ["models.a.model=m,models.a.device=gpu", /models\/a\/device/],
+  ["models.a.model=m,models.a.flags.quantize=int3", /models\/a\/flags\/quantize/],
+  ["models.a.model=m,models.a.draft.model=d,models.a.draft.flags.name=n", /models\/a\/draft\/flags.*'name'/],
+  ["models.a.model=m,models.a.draft.model=d,models.a.flags.draft=off", /models\.a\.flags\.draft/],
+  ["worker.resources.limits.memory=4GB", /worker\/resources\/limits\/memory/],
+  ["worker.autoscaling.enabled=true", /monitoring\.prometheusUrl/],
+  ["worker.autoscaling.enabled=true,worker.replicas=9,monitoring.prometheusUrl=http://p", /maxReplicas/],
+  ["redis.urlSecret=redis://host", /redis\/urlSecret/],
+  ["nats.urlSecret=a,nats.passwordSecret=b", /nats\.passwordSecret/],
+])("--set %s is refused, by its key", async (values, key) => {
+  const refusal = await plane.helm(["template", CHART, "--set", values]).catch((error) => error);
+  expect(refusal.stderr).toMatch(key);
+});
+
+test.each([
+  ["gateway", "gatewayFlags"],
+  ["worker", "workerFlags"],
+  ["draft-worker", "draftWorkerFlags"],
+])("the schema allows only flags that `%s` has, with the same choices", (role, definition) => {
+  const { definitions } = JSON.parse(readFileSync(`${CHART}/values.schema.json`, "utf8"));
+  const resolve = (schema) =>
+    schema.$ref
+      ? resolve(
+          schema.$ref
+            .split("/")
+            .slice(2)
+            .reduce((at, key) => at[key], definitions),
+        )
+      : schema;
+  const { options } = buildProgram().commands.find((command) => command.name() === role);
+  const allowed = Object.entries(definitions[definition].properties).map(([flag, schema]) => [
+    flag,
+    resolve(schema).enum,
+  ]);
+  expect(options.map((option) => [option.name(), option.argChoices])).toEqual(expect.arrayContaining(allowed));
+});
+
+describe("the default install", () => {
+  let objects: Record<string, object[]>;
+  beforeAll(async () => {
+    await plane.addNamespace("plain");
+    objects = await plane.install("plain", {});
+  });
+
+  test("serves the default model behind two gateways, which have generated keys", () => {
+    const pods = new Pods(objects);
+    expect(pods.of("worker")[0].spec.containers[0].args).toContain(DEFAULT_MODEL);
+    expect(pods.behind("slipstream")).toHaveLength(2);
+    const secrets = Object.values(pods.secret("slipstream"));
+    expect(new Set(secrets.filter((secret) => /^\w{40}$/.test(secret))).size).toBe(4);
+  });
+
+  test("keeps its keys and passwords through an upgrade", async () => {
+    const upgraded = await plane.install("plain", { gateway: { replicas: 3 } });
+    expect(named(upgraded.Secret, "slipstream").data).toEqual(named(objects.Secret, "slipstream").data);
+  });
+
+  test("confines every container, and gives it no variable for each Service", () => {
+    for (const { spec } of objects.Pod) {
+      expect(spec).toMatchObject({ enableServiceLinks: false, automountServiceAccountToken: false });
+      expect(spec.containers).toMatchObject([{ securityContext: { readOnlyRootFilesystem: true } }]);
+    }
+  });
+
+  test("gives a pod longer than it takes to drain, and lets one gateway or worker go at a time", () => {
+    const pods = new Pods(objects);
+    for (const pod of [...pods.of("gateway"), ...pods.of("worker")]) {
+      const [{ args, lifecycle }] = pod.spec.containers;
+      const drainSeconds =
+        Number(/--drain-timeout=(\d+)/.exec(args.join())[1]) + (lifecycle?.preStop.sleep.seconds ?? 0);
+      expect(pod.spec.terminationGracePeriodSeconds).toBeGreaterThan(drainSeconds);
+      const budgets = objects.PodDisruptionBudget.filter(({ spec }) => selects(spec.selector.matchLabels, pod));
+      expect(budgets).toMatchObject([{ spec: { maxUnavailable: 1 } }]);
+    }
+  });
+
+  test("lets a stranger reach only the gateways, and its own pods the brokers too", () => {
+    const admits = ({ from, ports }, source, port) =>
+      ports.some((allowed) => allowed.port === port) &&
+      (!from?.length || from.some(({ podSelector }) => selects(podSelector.matchLabels, source)));
+    const reachableFrom = (source) => {
+      const ports = objects.Pod.flatMap((pod) => {
+        const policies = objects.NetworkPolicy.filter(({ spec }) => selects(spec.podSelector.matchLabels, pod));
+        const isOpen = (port) =>
+          policies.length === 0 ||
+          policies.some(({ spec }) => spec.ingress?.some((rule) => admits(rule, source, port)));
+        const [{ name, ports }] = pod.spec.containers;
+        return ports
+          .filter(({ containerPort }) => isOpen(containerPort))
+          .map(({ containerPort }) => `${name}:${containerPort}`);
+      });
+      return [...new Set(ports)].sort();
+    };
+    const gateways = ["gateway:50051", "gateway:8000"];
+    expect(reachableFrom({ metadata: {} })).toEqual(gateways);
+    for (const pod of objects.Pod) expect(reachableFrom(pod)).toEqual([...gateways, "nats:4222", "redis:6379"]);
+  });
+});
+
+describe("the example of a GPU cluster", () => {
+  let objects: Record<string, object[]>;
+  beforeAll(async () => {
+    await plane.addNamespace("gpus", { "hugging-face": { token: "hf_unused" } });
+    objects = await plane.install("gpus", parse(readFileSync(`${CHART}/../example-values.yaml`, "utf8")));
+  });
+
+  test("asks for a GPU for each worker, and for none to spare in a rollout", () => {
+    const { spec } = named(objects.Deployment, "slipstream-worker-large");
+    expect(spec.strategy.rollingUpdate).toEqual({ maxSurge: 0, maxUnavailable: 1 });
+    expect(spec.template.spec).toMatchObject({
+      tolerations: [{ key: "nvidia.com/gpu" }],
+      containers: [{ image: expect.stringContaining("cuda"), resources: { limits: { "nvidia.com/gpu": "1" } } }],
+    });
+    expect(objects.ScaledObject).toMatchObject([{ spec: { scaleTargetRef: { name: "slipstream-worker-large" } } }]);
+  });
+
+  test("has GPU containers whose arguments are all taken, and which will not fall back to the CPU", async () => {
+    const pods = new Pods(objects);
+    const onGpus = objects.Pod.filter(({ spec }) => spec.containers[0].image.includes("cuda"));
+    expect(onGpus).toHaveLength(2);
+    for (const pod of onGpus) {
+      const container = pods.start(pod);
+      expect(await container.child.ended).toBe("with status 1");
+      expect(container.output).toBe("error: cannot use CUDA: no NVIDIA driver is installed\n");
+    }
+  });
+});
