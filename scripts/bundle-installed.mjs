@@ -1,6 +1,6 @@
 // Gives an installed package its dist/. The work is done in a copy, so that the build's tools do not stay behind.
 import { spawnSync } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -12,6 +12,9 @@ const copy = mkdtempSync(join(tmpdir(), "slipstream-"));
 console.error("This install has only the sources. Fetching their libraries and bundling them now, which is done once.");
 try {
   cpSync(root, copy, { recursive: true, filter: (path) => path !== join(root, "node_modules") });
+  const { devDependencies, ...manifest } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  const { esbuild } = devDependencies;
+  writeFileSync(join(copy, "package.json"), JSON.stringify({ ...manifest, devDependencies: { esbuild } }));
   const setup = spawnSync(process.execPath, [join(copy, "scripts/setup.mjs"), "--no-addon"], {
     stdio: ["ignore", 2, 2],
   });

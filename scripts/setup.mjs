@@ -5,7 +5,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 const MIN_NODE = "20.19";
-const BUILD_TOOLS = "a C++20 compiler and CMake (Debian: sudo apt-get install -y g++ cmake ninja-build)";
 
 /** @param {string} problem @returns {never} */
 function fail(problem) {
@@ -42,14 +41,6 @@ function installPackages() {
   if (!run("npx", [...npx, packageManager, ...install])) fail("the packages could not be installed");
 }
 
-/** @param {string[]} backends */
-function buildAddons(backends) {
-  if (spawnSync("cmake", ["--version"]).error) fail(`cmake is not installed; the build needs ${BUILD_TOOLS}`);
-  if (!run("cmake", ["-P", "packages/kernels/build.cmake", ...backends])) {
-    fail(`the addon could not be built; that needs ${BUILD_TOOLS}`);
-  }
-}
-
 if (process.versions.node.localeCompare(MIN_NODE, "en", { numeric: true }) < 0) {
   fail(`Slipstream needs Node ${MIN_NODE} or later, and this is ${process.versions.node}`);
 }
@@ -64,5 +55,6 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { npm_lifecycle_event: script, npm_config_user_agent: manager } = process.env;
 const withinPnpm = script === "prepare" && manager?.startsWith("pnpm/");
 if (!withinPnpm && !isInstalled()) installPackages();
-if (!process.argv.includes("--no-addon")) buildAddons(process.argv.slice(2));
 await import("./bundle.mjs");
+const args = process.argv.slice(2);
+if (!args.includes("--no-addon") && !run(process.execPath, ["dist/slipstream.js", "build", ...args])) process.exit(1);

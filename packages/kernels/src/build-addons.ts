@@ -8,10 +8,12 @@ export { isBuilt } from "./addon.ts";
 
 const BUILD_TOOLS = "a C++20 compiler and CMake (Debian: sudo apt-get install -y g++ cmake ninja-build)";
 
-/** Compiles the back ends that this machine can serve with. The build's output goes to standard error. */
-export async function buildAddons(): Promise<void> {
+/** Compiles these back ends, or else those that this machine can serve with. The build's output goes to standard error. */
+export async function buildAddons(backends: readonly string[] = []): Promise<void> {
   await requireWritable(addonFolder());
-  const cmake = spawn("cmake", ["-P", packagePath("packages/kernels/build.cmake")], { stdio: ["ignore", 2, 2] });
+  const cmake = spawn("cmake", ["-P", packagePath("packages/kernels/build.cmake"), ...backends], {
+    stdio: ["ignore", 2, 2],
+  });
   const [status] = await once(cmake, "close").catch((cause: unknown) => {
     throw new SlipstreamError("unavailable", `cmake is not installed; the addon needs ${BUILD_TOOLS}`, { cause });
   });
