@@ -120,8 +120,12 @@ export class Exchange {
     const { signal } = this;
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
-      signal.addEventListener("abort", () => reject(signal.reason));
-      work().then(resolve, reject);
+      // A signal lives until a full garbage collection, and through a listener it would keep the result too.
+      const abort = () => reject(signal.reason);
+      signal.addEventListener("abort", abort);
+      void work()
+        .then(resolve, reject)
+        .then(() => signal.removeEventListener("abort", abort));
     });
   }
 
