@@ -26,6 +26,12 @@ export function checkRequest(request: TokenRequest, model: ServedModel): void {
   checkTokens("prompt", request.prompt);
   checkTokens("generated", request.generated);
   checkTokens("logit_bias", biased);
+  if (request.constraint !== undefined) {
+    // Or a finished grammar would leave no token to sample.
+    checkTokens("stop_token_ids", request.stopTokens);
+    if (request.stopTokens.length === 0) throw invalidField(request.constraint.field, "needs a stop token to end with");
+    if (request.minTokens > 0) throw invalidField("min_tokens", "cannot be used with a grammar");
+  }
   // Stop tokens reach the addon only to be banned. Otherwise, one that cannot be sampled does no harm.
   if (request.minTokens > 0) {
     checkTokens("stop_token_ids", request.stopTokens);

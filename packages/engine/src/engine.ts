@@ -16,6 +16,7 @@ import { checkRequest } from "./check-request.ts";
 import { DeliveryMeter } from "./delivery-meter.ts";
 import type { Drafter } from "./draft/drafter.ts";
 import { type Drafters, Speculator } from "./draft/speculator.ts";
+import { type GrammarOptions, Guides } from "./grammar/guides.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
 import type { Sequence } from "./scheduler/sequence.ts";
 import type { Step } from "./scheduler/step.ts";
@@ -72,6 +73,7 @@ export class Engine implements PacedService {
   readonly #runner: Runner;
   readonly #scheduler: Scheduler;
   readonly #speculator: Speculator | undefined;
+  readonly #guides: Guides;
   readonly #streams = new Map<Sequence, TokenStream>();
   readonly #watch = new StepWatch();
   readonly #traffic = new TrafficTotals();
@@ -84,7 +86,13 @@ export class Engine implements PacedService {
   #rested = true;
 
   /** Takes over the runner, whose cache is allocated. */
-  constructor(model: ServedModel, runner: Runner, options: SchedulerOptions, drafters?: Drafters) {
+  constructor(
+    model: ServedModel,
+    runner: Runner,
+    options: SchedulerOptions,
+    drafters?: Drafters,
+    grammars?: GrammarOptions,
+  ) {
     this.#model = model;
     this.#runner = runner;
     this.#scheduler = new Scheduler(options);
@@ -97,6 +105,13 @@ export class Engine implements PacedService {
         planSoon: () => this.#wake(),
         fail: (cause) => this.#fail(cause),
       });
+    this.#guides = new Guides(grammars ?? { textFiles: {}, vocabularySize: model.vocabularySize }, {
+      scheduler: this.#scheduler,
+      runner,
+      wake: () => this.#wake(),
+      guard: (action) => this.#guard(action),
+      fail: (sequence, failure) => this.#streams.get(sequence)?.fail(failure),
+    });
     this.fault = new Promise((resolve) => {
       this.#reportFault = resolve;
     });
@@ -194,6 +209,7 @@ export class Engine implements PacedService {
       const displaced = stream.sequence.done ? undefined : this.#scheduler.add(stream.sequence);
       if (displaced !== undefined) this.#streams.get(displaced)?.fail(queueIsFull(this.#scheduler.waitingCount));
       this.#streams.set(stream.sequence, stream);
+      this.#guides.add(stream.sequence);
       this.#wake();
     },
     pause: (stream) => this.#withdraw(stream),
@@ -203,6 +219,7 @@ export class Engine implements PacedService {
     },
     close: (stream) => {
       this.#streams.delete(stream.sequence);
+      this.#guides.remove(stream.sequence);
       this.#withdraw(stream);
     },
   };
@@ -229,7 +246,8 @@ export class Engine implements PacedService {
       this.#rested ||= this.#scheduler.idle;
       const step = (this.#speculator ?? this.#scheduler).plan();
       if (step === "held") return;
-      assert(this.#scheduler.stepsInFlight > 0 || this.#scheduler.idle, "the scheduler cannot plan any of its work");
+      const isMoving = this.#scheduler.stepsInFlight > 0 || this.#guides.areBusy;
+      assert(isMoving || this.#scheduler.idle, "the scheduler cannot plan any of its work");
       if (step === undefined) return;
       const afterRest = this.#rested;
       this.#rested = false;
@@ -238,6 +256,7 @@ export class Engine implements PacedService {
         (result) => this.#guard(() => this.#commit(step, result, afterRest)),
         (cause) => this.#fail(cause),
       );
+      this.#guides.submitted(step);
     }
   }
 
@@ -246,6 +265,7 @@ export class Engine implements PacedService {
     this.#watch.finished(result.busyMs);
     const acceptedBefore = this.#scheduler.drafts.accepted;
     this.#scheduler.commit(step, result);
+    this.#guides.committed(step, result.busyMs);
     this.#traffic.add(step, result, this.#scheduler.drafts.accepted - acceptedBefore);
     const draftingMs = this.#speculator?.observe(step, result) ?? 0;
     this.#submitSteps();
@@ -276,6 +296,7 @@ export class Engine implements PacedService {
     for (const stream of this.#streams.values()) stream.fail(reason);
     this.#watch.close();
     this.#speculator?.close();
+    this.#guides.close();
     this.#runner.close();
   }
 }

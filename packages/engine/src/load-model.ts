@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { defaultThreads, type loadRunner, type Runner } from "@slipstream/kernels";
 import { readTextFiles } from "@slipstream/model";
-import { type ServedModel, SlipstreamError } from "@slipstream/protocol";
+import { type ServedModel, SlipstreamError, type TextFiles } from "@slipstream/protocol";
 import { type BuiltModel, buildModel } from "./architectures/index.ts";
 import type { CacheSize } from "./cache/sizing.ts";
 import { chosenShare } from "./cost/experts.ts";
@@ -16,6 +16,7 @@ const FIRST_EXPECTED_OUTPUT_TOKENS = 1024;
 /** A model whose weights are on the device. The caller closes its runner. */
 export interface LoadedModel extends BuiltModel {
   readonly runner: Runner;
+  readonly textFiles: TextFiles;
   /** Gives it its KV cache, and says how to serve and schedule it. */
   allocate(size: CacheSize): Promise<{ model: ServedModel; scheduling: SchedulerOptions }>;
 }
@@ -62,7 +63,7 @@ export async function loadModel(options: EngineOptions, load: typeof loadRunner)
     };
     return { model, scheduling };
   };
-  return { ...built, runner, allocate };
+  return { ...built, runner, textFiles, allocate };
 }
 
 function digest(value: unknown): string {

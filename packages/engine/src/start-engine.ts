@@ -23,7 +23,8 @@ export async function startEngine(options: EngineOptions, load = loadRunner): Pr
     let drafters = draft === "off" ? undefined : LOOKUP_DRAFTERS;
     if (small !== undefined) drafters = modelDrafters(await drafterOver(small, size));
     if (draft === "self") drafters = await selfDrafters(target, model, scheduling);
-    return new Engine(model, target.runner, scheduling, drafters);
+    const grammars = { textFiles: target.textFiles, vocabularySize: model.vocabularySize, ...options.grammarLimits };
+    return new Engine(model, target.runner, scheduling, drafters, grammars);
   } catch (error) {
     for (const runner of runners) runner.close();
     throw error;

@@ -108,6 +108,7 @@ export async function openRunner(
     allocateCache: async (blocksPerPool) =>
       connection.call("cannot allocate the KV cache", () => native.allocateCache(blocksPerPool)),
     submit: (plan) => connection.call<StepResult>("malformed plan", () => native.submit(plan, timed)),
+    supplyMasks: (masks) => native.supplyMasks(masks),
     poisonBlocks: async (pool, blocks) =>
       connection.call("cannot poison blocks", () => native.poisonBlocks(pool, blocks)),
     timeOperations(on) {

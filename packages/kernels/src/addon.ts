@@ -19,6 +19,8 @@ export interface NativeRunner {
   feed(rows: Float32Array): void;
   readBuffer(buffer: number, rows: number): void;
   fitPredictor(operation: number, inputs: readonly Float32Array[], rank: number): void;
+  /** This has no outcome of its own. */
+  supplyMasks(masks: Int32Array): void;
   /** Whether the runner keeps the event loop alive. */
   keepAlive(on: boolean): void;
   close(): void;

@@ -46,6 +46,8 @@ export interface Plan {
    * the embedding or the last branch, up to and including the next accumulating `linear` or `experts`.
    */
   readonly skippedOperations?: Int32Array;
+  /** Sampled outputs that each have a mask, by ascending index. The step samples once `supplyMasks` has given them. */
+  readonly maskedOutputs?: Int32Array | undefined;
 }
 
 /** What a step asked of the disk. Reading ahead counts for the step that started it. */

@@ -65,6 +65,11 @@ export interface Runner {
   allocateCache(blocksPerPool: readonly number[]): Promise<void>;
   /** Throws at once on a malformed plan, and stays usable. A rejection is a device fault, and is final. */
   submit(plan: Plan): Promise<StepResult>;
+  /**
+   * For the earliest step that lacks them: a mask of `maskWords` for each of its masked outputs. A token that a mask
+   * leaves out is treated as a banned one. Throws at once if a mask leaves out all.
+   */
+  supplyMasks(masks: Int32Array): void;
   /** Fills blocks with NaN, so that a test sees any read of what was never written. */
   poisonBlocks(pool: number, blocks: Int32Array): Promise<void>;
   timeOperations(on: boolean): void;

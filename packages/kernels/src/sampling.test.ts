@@ -1,3 +1,4 @@
+import { maskWords } from "@slipstream/protocol";
 import { describe, expect, it } from "vitest";
 import { PLAIN_ADMISSION } from "./assemble-plan.ts";
 import { LAST_SAMPLED, SAMPLE } from "./plan.ts";
@@ -93,6 +94,15 @@ function expectLogprobs(output, logits) {
   for (const { token, logprob } of [output, ...output.top]) expect(logprob).toBeCloseTo(expected[token], 3);
 }
 
+function masksOf(allowedSets, vocabularySize) {
+  const words = maskWords(vocabularySize);
+  const masks = new Int32Array(allowedSets.length * words);
+  for (const [row, allowed] of allowedSets.entries()) {
+    for (const token of allowed) masks[row * words + (token >> 5)] |= 1 << (token & 31);
+  }
+  return masks;
+}
+
 /** Generates for all the requests in one batch, and checks every token and log-probability against the reference. */
 function generateAndCheck(backend, model, requests, steps) {
   return Driver.using(backend, model.program, OPTIONS, async (driver) => {
@@ -107,7 +117,11 @@ function generateAndCheck(backend, model, requests, steps) {
         tokens: step === 0 ? text : [LAST_SAMPLED],
         targets: [SAMPLE],
       }));
-      for (const [i, [output]] of (await driver.step(work)).entries()) {
+      const masked = Int32Array.from(requests.keys()).filter((i) => requests[i].allowed);
+      const outputs = driver.step(work, undefined, masked);
+      const allowedSets = requests.flatMap(({ allowed }) => allowed ?? []);
+      if (masked.length > 0) driver.runner.supplyMasks(masksOf(allowedSets, model.vocabularySize));
+      for (const [i, [output]] of (await outputs).entries()) {
         const { settings, text } = runs[i];
         const logits = model.logitsAfter(text.at(-1));
         const where = `request ${i}, step ${step}: ${JSON.stringify({ ...settings.sampling, seed: 0, logitBias: 0 })}`;
@@ -156,6 +170,47 @@ describe.each(backendsUnderTest())("the sampler on $name", (backend) => {
       await generateAndCheck(backend, model, drawn, 4);
     }
   });
+
+  it("samples within masks, beside outputs that have none", async () => {
+    const model = exactModel(4099);
+    const random = new Random(6);
+    const requests = Array.from({ length: backend.slow ? 12 : 24 }, (_, index) => {
+      const settings = { ...randomRequest(random, model), bannedUntil: 0 };
+      // The last token is alone in its word, and in its slice on a GPU.
+      const allowed = [undefined, [4098], random.list(3, 4096), random.list(9000, 4099)][index % 4];
+      return { ...settings, allowed: allowed && new Set(allowed) };
+    });
+    await generateAndCheck(backend, model, requests, 2);
+  });
+
+  it("gives a step's result while the next waits for its masks, one for each draft", () =>
+    Driver.using(backend, small.program, OPTIONS, async (driver) => {
+      const { runner } = driver;
+      const sequence = driver.admit(request([1], {}));
+      await driver.span(sequence, [1], []);
+      const masked = (tokens, ...outputs) =>
+        driver.step([{ sequence, tokens, targets: tokens.map(() => SAMPLE) }], undefined, Int32Array.from(outputs));
+      const supply = (...tokens) =>
+        runner.supplyMasks(
+          masksOf(
+            tokens.map((token) => [token]),
+            small.vocabularySize,
+          ),
+        );
+      expect(() => supply(1)).toThrow("no step waits for masks");
+      await expect(masked([1], 1)).rejects.toThrow("a masked output must be from 0 to 0");
+      sequence.length = 1;
+      const [first, second] = [masked([1], 0), masked([LAST_SAMPLED, 7], 0, 1)];
+      expect(() => supply(1, 2)).toThrow("the number of mask words");
+      expect(() => supply(small.vocabularySize)).toThrow("a mask allows no token");
+      supply(5);
+      expect(await first).toEqual([[{ token: 5 }]]);
+      const third = masked([LAST_SAMPLED], 0);
+      supply(7, 9);
+      expect(await second).toEqual([[{ token: 7 }, { token: 9 }]]);
+      runner.close();
+      await expect(third).rejects.toThrow("the runner is closed");
+    }));
 
   it("takes temperatures of 1e-4, 1e-8 and 1e-45, and leaves their neighbours untouched", async () => {
     const neighbour = request([1], { seed: 3n }, { topLogprobs: 5 });

@@ -42,7 +42,8 @@ class RemoteSession implements DraftSession {
     const reader = new RunReader(MAX_AHEAD_TOKENS);
     this.#sentLength = length;
     // The deadline is the verifier's to keep.
-    const soFar = { ...request, generated: tokens.subarray(request.prompt.length, length), deadlineMs: undefined };
+    const generated = tokens.subarray(request.prompt.length, length);
+    const soFar = { ...request, generated, deadlineMs: undefined, constraint: undefined };
     let retryLength = length + RETRY_AFTER_TOKENS;
     return this.#tier.open(soFar, {
       run: (change) => {

@@ -166,7 +166,7 @@ export class Speculator {
     let prompts = waitingCount > 0 && !crowded;
     this.#backedOff ||= residents.count >= room;
     for (const resident of residents.count < room ? residents.inOrder() : []) {
-      if (resident.verifying) continue;
+      if (resident.isHeld) continue;
       if (resident.decoding) decodes.push(resident);
       else prompts ||= resident.plannedTokens < resident.sequence.inputEnd;
     }

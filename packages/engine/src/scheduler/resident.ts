@@ -38,8 +38,15 @@ export class Resident {
     return this.plannedTokens >= this.sequence.length - 1 && this.plannedTokens < this.sequence.inputEnd;
   }
 
+  /** Whether its next span waits for a result or a mask. */
+  get isHeld(): boolean {
+    const { masks, awaitsMask, length } = this.sequence;
+    return this.verifying || awaitsMask || (masks?.isPrompt === false && this.plannedTokens >= length);
+  }
+
   /** The most drafts that can follow its next token, which must be a decode. Drafts never cause a preemption. */
   get roomForDrafts(): number {
+    if (this.sequence.masks?.isPrompt === false) return 0;
     return Math.min(this.sequence.inputEnd, this.reachableTokens) - this.plannedTokens - 1;
   }
 

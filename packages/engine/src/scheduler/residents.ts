@@ -9,8 +9,8 @@ import type { Sequence } from "./sequence.ts";
 /** The weight of the latest finished output in the expected length of the next. */
 const OUTPUT_LENGTH_SMOOTHING = 1 / 16;
 
-/** Why a sequence is not admitted. Others may pass one that awaits its prefix, but not one that lacks room. */
-export type Deferral = "awaits-prefix" | "no-room";
+/** Why a sequence is not admitted. Others may pass one that awaits its prefix or its mask, but not one that lacks room. */
+export type Deferral = "awaits-prefix" | "awaits-mask" | "no-room";
 
 /**
  * The sequences on the device, in order of admission, and the slots and blocks that they share.
@@ -76,6 +76,7 @@ export class Residents {
    * are reserved for others. Admitting more would only have them preempted, and their work done twice.
    */
   admit(sequence: Sequence, reservedBlocks: readonly number[]): Resident | Deferral {
+    if (sequence.awaitsMask) return "awaits-mask";
     const slot = this.#freeSlots.at(-1);
     if (slot === undefined) return "no-room";
     if (sequence.awaitedBlock !== undefined && this.#awaits(sequence, sequence.awaitedBlock)) return "awaits-prefix";

@@ -159,7 +159,7 @@ export class Scheduler {
   #planDecodes({ residents, lesser, pace }: Group, drafts: StepDrafts | undefined): Resident[] {
     const prefilling: Resident[] = [];
     for (const resident of residents) {
-      if (resident.verifying || resident.plannedTokens >= resident.sequence.inputEnd) continue;
+      if (resident.isHeld || resident.plannedTokens >= resident.sequence.inputEnd) continue;
       if (!resident.decoding) prefilling.push(resident);
       else if (!this.#step.full) {
         while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
@@ -230,7 +230,7 @@ export class Scheduler {
       this.crowded = admitted === "no-room";
       this.#blocked = this.crowded && !sequence.isBatch ? sequence : undefined;
       if (admitted === "no-room") return;
-      if (admitted === "awaits-prefix") continue;
+      if (typeof admitted === "string") continue;
       queue.admitted(sequence, sequence.length - admitted.plannedTokens);
       if (!this.#planChunk(admitted, pace)) return;
       reservedBlocks = addCounts(reservedBlocks, this.residents.reservedBlocks([admitted]));

@@ -8,6 +8,14 @@ import {
   type TokenRequest,
 } from "@slipstream/protocol";
 
+/** Makes the masks of a constrained sequence. */
+export interface MaskSource {
+  /** Whether they can be counted on to come while a step runs. If not, it is planned only with `nextMask`, and no drafts. */
+  readonly isPrompt: boolean;
+  /** For the token after its last, if that has been made. */
+  readonly nextMask: Int32Array | undefined;
+}
+
 /** A request and all that it has produced. It outlives preemption: nothing here depends on the device. */
 export class Sequence {
   readonly request: TokenRequest;
@@ -32,6 +40,7 @@ export class Sequence {
   admittedAtMs: number | undefined;
   /** A block of its prefix that it waits for another sequence to compute. */
   awaitedBlock: BlockHash | undefined;
+  masks: MaskSource | undefined;
   readonly promptLogprobs: TokenLogprobs[] = [];
   /** Those of the latest tokens, until the reader takes them. */
   readonly unreadLogprobs: TokenLogprobs[] = [];
@@ -60,6 +69,11 @@ export class Sequence {
 
   get wasAdmitted(): boolean {
     return this.admittedAtMs !== undefined;
+  }
+
+  /** Whether it must not be planned yet. Always so while its grammar is compiled. */
+  get awaitsMask(): boolean {
+    return this.masks?.isPrompt === false && this.masks.nextMask === undefined;
   }
 
   get outputTokens(): number {

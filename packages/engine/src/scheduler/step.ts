@@ -12,6 +12,8 @@ export interface PlannedSpan {
   readonly scores: number;
   readonly samples: boolean;
   readonly drafts: readonly number[];
+  /** Whether each output that it samples has a mask. */
+  readonly isMasked: boolean;
 }
 
 const NO_DRAFTS: readonly number[] = [];
@@ -37,6 +39,7 @@ export class StepBuilder {
   #blockCount = 0;
   #spans: PlannedSpan[] = [];
   #admissions: Admission[] = [];
+  #maskedOutputs: number[] = [];
 
   constructor(limits: Limits, attention: AttentionShape) {
     this.#limits = limits;
@@ -67,6 +70,7 @@ export class StepBuilder {
     const scores = resident.scoredIn(start, end);
     const samples = end >= length;
     const outputCount = scores + (samples ? 1 : 0);
+    const isMasked = samples && resident.sequence.masks !== undefined;
 
     let row = this.work.tokens;
     for (let position = start; position < end; position++) {
@@ -76,13 +80,14 @@ export class StepBuilder {
     for (let output = 0; output < outputCount + drafts.length; output++) {
       const target = output < scores ? (tokens[end - outputCount + output + 1] as number) : SAMPLE;
       this.#targets[this.work.outputs + output] = target;
+      if (isMasked && target === SAMPLE) this.#maskedOutputs.push(this.work.outputs + output);
     }
     if (resident.needsAdmission) this.#admissions.push(resident.admission());
     resident.needsAdmission = false;
     resident.plannedTokens = end;
     resident.verifying = drafts.length > 0;
     this.#place(resident, start, tokenCount + drafts.length, outputCount + drafts.length);
-    this.#spans.push({ resident, end, scores, samples, drafts });
+    this.#spans.push({ resident, end, scores, samples, drafts, isMasked });
   }
 
   /** Returns the step, unless it is empty, and starts the next. */
@@ -96,6 +101,7 @@ export class StepBuilder {
       tokens: this.#tokens.subarray(0, work.tokens),
       blocks: this.#blocks.subarray(0, this.#blockCount),
       targets: this.#targets.subarray(0, work.outputs),
+      maskedOutputs: this.#maskedOutputs.length > 0 ? Int32Array.from(this.#maskedOutputs.splice(0)) : undefined,
     };
     this.work = new Work(this.#attention);
     this.#spans = [];

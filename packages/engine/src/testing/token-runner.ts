@@ -144,6 +144,10 @@ export class TokenRunner implements Runner {
     return result;
   }
 
+  supplyMasks(): void {
+    throw new Error("the toy model has no text for a grammar to constrain");
+  }
+
   async poisonBlocks(): Promise<void> {}
 
   timeOperations(): void {}

@@ -48,7 +48,8 @@ export class CallReader {
       const isBare = this.#nesting.read(character);
       // No JSON has this outside a string: the model has left out a brace, and goes on to a closing marker.
       if (isBare && character === "<") return this.end(text.slice(at));
-      if (isBare && character === "{" && this.#nesting.depth === 2 && !this.#isOpen) this.#tryArguments();
+      const opensMember = isBare && character === "{" && this.#nesting.depth === 2 && !this.#isOpen;
+      if (opensMember && !this.#openArguments()) return this.end(text.slice(at));
       this.#keep(character);
       if (this.#nesting.depth === 0) return this.#close(text.slice(at + 1));
     }
@@ -76,12 +77,13 @@ export class CallReader {
     return true;
   }
 
-  /** An object begins inside the call's. If it is the arguments, and the name came first, the call opens. */
-  #tryArguments(): void {
+  /** An object begins inside the call's. Returns whether it is the arguments. If the name came first, the call opens. */
+  #openArguments(): boolean {
     const members = parseCall(`${this.#text.slice(this.#objectAt)}0}`);
-    if (!members || !ARGUMENTS_KEYS.some((key) => members[key] === 0)) return;
+    if (!members || !ARGUMENTS_KEYS.some((key) => members[key] === 0)) return false;
     this.#argumentsEndDepth = 1;
     this.#open(members.name);
+    return true;
   }
 
   #keep(character: string): void {

@@ -4,6 +4,7 @@
 #include "binding/from_js.h"
 #include "binding/packing.h"
 #include "binding/to_js.h"
+#include "runner/masks.h"
 #include "runner/plan_validator.h"
 #include "runner/program_validation.h"
 #include "runner/runner_thread.h"
@@ -19,21 +20,25 @@ void deliver(Napi::Env env, Napi::Function callback, std::nullptr_t*, Outcome* d
 
 using Channel = Napi::TypedThreadSafeFunction<std::nullptr_t, Outcome, deliver>;
 
-// All that an open runner holds. The thread comes last, so that it is joined before the rest is destroyed.
+// All that an open runner holds. The thread is joined before the rest is destroyed, but after the masks have gone,
+// since it may be waiting for them.
 struct Loaded {
   Loaded(Program validProgram, Options validOptions, Channel channel)
       : program(std::move(validProgram)),
         options(std::move(validOptions)),
         validator(program, options),
-        thread(program, options, [channel](Outcome outcome) {
-          auto data = std::make_unique<Outcome>(std::move(outcome));
-          if (channel.NonBlockingCall(data.get()) == napi_ok) data.release();
-        }) {}
+        thread(program, options,
+               [channel](Outcome outcome) {
+                 auto data = std::make_unique<Outcome>(std::move(outcome));
+                 if (channel.NonBlockingCall(data.get()) == napi_ok) data.release();
+               }),
+        masks(program.sample().vocabularySize) {}
 
   const Program program;
   const Options options;
   PlanValidator validator;
   RunnerThread thread;
+  AwaitedMasks masks;
 };
 
 // Reading an argument can run a getter, which can close the runner: so each method reads before it calls `loaded`.
@@ -44,6 +49,7 @@ class NativeRunner : public Napi::ObjectWrap<NativeRunner> {
                        {
                            InstanceMethod<&NativeRunner::allocateCache>("allocateCache"),
                            InstanceMethod<&NativeRunner::submit>("submit"),
+                           InstanceMethod<&NativeRunner::supplyMasks>("supplyMasks"),
                            InstanceMethod<&NativeRunner::poisonBlocks>("poisonBlocks"),
                            InstanceMethod<&NativeRunner::measureCeilings>("measureCeilings"),
                            InstanceMethod<&NativeRunner::feed>("feed"),
@@ -101,7 +107,13 @@ class NativeRunner : public Napi::ObjectWrap<NativeRunner> {
     step->plan = readPlan({"the plan", call[0]});
     if (Field("timed", call[1]).boolean()) step->result.operationMs.resize(loaded().program.operations.size());
     loaded().validator.acceptStep(*step);
+    loaded().masks.expect(*step);
     loaded().thread.enqueue(std::move(step));
+  }
+
+  void supplyMasks(const Napi::CallbackInfo& call) {
+    std::vector<int32_t> masks = Field("masks", call[0]).int32s();
+    loaded().masks.supply(std::move(masks));
   }
 
   void poisonBlocks(const Napi::CallbackInfo& call) {

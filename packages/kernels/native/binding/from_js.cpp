@@ -189,6 +189,7 @@ Plan readPlan(Field plan) {
       .blocks = plan["blocks"].int32s(),
       .targets = plan["targets"].int32s(),
       .skippedOperations = plan["skippedOperations"].optional(&Field::int32s).value_or(std::vector<int32_t>()),
+      .maskedOutputs = plan["maskedOutputs"].optional(&Field::int32s).value_or(std::vector<int32_t>()),
       .tableOrigins = {},
   };
 }

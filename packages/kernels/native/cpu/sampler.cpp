@@ -1,12 +1,25 @@
 #include "cpu/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace slipstream::cpu {
 
 // Enough rows that the product is bound by arithmetic, and reading the matrix again for the next batch costs little.
 constexpr int kBatchOutputs = 36;
+
+// `logits` are padded to whole words of the mask.
+static void applyMask(const int32_t* mask, int words, float* logits) {
+  for (int word = 0; word < words; ++word, logits += kMaskWordBits) {
+    if (mask[word] == 0) {
+      std::fill_n(logits, kMaskWordBits, -INFINITY);
+      continue;
+    }
+    for (uint32_t banned = ~mask[word]; banned != 0; banned &= banned - 1) logits[std::countr_zero(banned)] = -INFINITY;
+  }
+}
+static_assert(kRowPadding % kMaskWordBits == 0);
 
 Sampler::Sampler(const Sample& operation, const Weights& weights, int maxSlots, Kernels& kernels, ThreadPool& pool)
     : operation_(operation),
@@ -36,6 +49,7 @@ void Sampler::run(Step& step, std::span<const int32_t> tokens, Buffer input, std
                                         .output = logits,
                                         .outputRows = std::span(batchRows_).first(count),
                                         .nextMatrix = nextMatrix});
+    if (step.masks.valid()) awaitMasks(step);
     pool_.forEach(count, [&](int row, int thread) { choose(first + row, logits.row(row), step.result, thread); });
   }
   commit(step.result);
@@ -55,6 +69,15 @@ void Sampler::listOutputs(const Plan& plan, std::span<const int32_t> tokens) {
   }
 }
 
+void Sampler::awaitMasks(Step& step) {
+  masks_ = step.masks.get();
+  const int32_t* mask = masks_.data();
+  for (const int output : step.plan.maskedOutputs) {
+    outputs_[output].mask = mask;
+    mask += maskWords(operation_.vocabularySize);
+  }
+}
+
 void Sampler::choose(int index, float* row, StepResult& result, int thread) {
   const Output& output = outputs_[index];
   const Sampling& sampling = output.slot->sampling();
@@ -68,6 +91,7 @@ void Sampler::choose(int index, float* row, StepResult& result, int thread) {
     const std::span adjusted(reports ? copies_[thread].reserve<float>(logits.size()) : row, logits.size());
     if (reports) std::ranges::copy(logits, adjusted.begin());
     output.slot->adjust(adjusted.data(), output.position, output.drafts);
+    if (output.mask) applyMask(output.mask, maskWords(operation_.vocabularySize), adjusted.data());
     token = kernels_.draw(adjusted, sampling, output.position, thread);
   }
   result.tokens[index] = token;

@@ -26,9 +26,11 @@ class Sampler {
     int position;
     int32_t target;
     std::span<const int32_t> drafts;  // the inputs since its span's first sampled output
+    const int32_t* mask = nullptr;
   };
 
   void listOutputs(const Plan& plan, std::span<const int32_t> tokens);
+  void awaitMasks(Step& step);
   void choose(int index, float* row, StepResult& result, int thread);
   void commit(const StepResult& result);
 
@@ -43,6 +45,7 @@ class Sampler {
   std::vector<Scratch> copies_;
   std::vector<Slot> slots_;
   std::vector<Output> outputs_;
+  std::vector<int32_t> masks_;
 };
 
 }  // namespace slipstream::cpu

@@ -58,6 +58,13 @@ struct Flight {
   std::function<bool()> finished;
 };
 
+// A step that is queued up to its logits. Nothing else may be queued before its sampler.
+struct Unsampled {
+  Step* step;
+  Flight* flight;
+  StepShape shape;
+};
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const Program& program, const Options& options)
@@ -101,6 +108,7 @@ class CudaBackend final : public Backend {
   }
 
   void launch(Step& step) override {
+    if (unsampled_) sampleMasked();
     Flight& flight = flights_[launched_++ % kMaxStepsInFlight];
     flight.outbox.clear();
     for (const Admission& admission : step.plan.admissions) slots_.admit(admission, stream_, flight.outbox);
@@ -113,18 +121,19 @@ class CudaBackend final : public Backend {
 
     const StepShape shape = encoder_.encode(step.plan, slots_, flight.table, words_);
     stream_.copy(inputs_, flight.outbox.hold(words_), words_.size() * sizeof(int32_t));
-    const bool timed = !step.result.operationMs.empty();
-    if (timed) stream_.fill(stamps_, 0, stampCount() * sizeof(uint64_t));
-    run(shape, step.plan.skippedOperations);
-    if (readsDisk()) step.result.traffic = offload_->takeTraffic();
-    if (timed) {
-      launchStamp(stream_, stamps_ + stampCount() - 1);
-      stream_.copy(flight.stamps, stamps_, stampCount() * sizeof(uint64_t));
+    if (!step.result.operationMs.empty()) stream_.fill(stamps_, 0, stampCount() * sizeof(uint64_t));
+    if (step.masks.valid()) {
+      runToLogits(shape, step.plan.skippedOperations);
+      unsampled_ = {&step, &flight, shape};
+    } else {
+      run(shape, step.plan.skippedOperations);
+      markEnd(step, flight);
     }
-    flight.finished = stream_.mark();
+    if (readsDisk()) step.result.traffic = offload_->takeTraffic();
   }
 
   bool collect(Step& step) override {
+    if (unsampled_ && unsampled_->step == &step) sampleMasked();
     const Flight& flight = flights_[collected_ % kMaxStepsInFlight];
     if (!flight.finished()) return false;
     ++collected_;
@@ -153,6 +162,32 @@ class CudaBackend final : public Backend {
   // Each operation's start, and the last one's end. A spare follows them.
   size_t stampCount() const { return stages_.stages.size() + 1; }
 
+  void markEnd(const Step& step, Flight& flight) {
+    if (!step.result.operationMs.empty()) {
+      launchStamp(stream_, stamps_ + stampCount() - 1);
+      stream_.copy(flight.stamps, stamps_, stampCount() * sizeof(uint64_t));
+    }
+    flight.finished = stream_.mark();
+  }
+
+  // Steps with masks get their graphs at first use.
+  void runToLogits(StepShape shape, const std::vector<int32_t>& skipped) {
+    if (!graphs_.contains(shape) || !skipped.empty()) return enqueue(shape, skipped, false);
+    std::function<void()>& replay = logitGraphs_[shape];
+    if (!replay) replay = stream_.capture([this, shape] { enqueue(shape, {}, false); });
+    replay();
+  }
+
+  // Waits for the masks. It is called only for the oldest step in flight, so it holds back no result that they need.
+  void sampleMasked() {
+    const auto [step, flight, shape] = *std::exchange(unsampled_, std::nullopt);
+    const std::vector<int32_t> masks = step->masks.get();
+    const StepView view = encoder_.view(inputs_, shape);
+    Pass pass{.view = view, .stream = stream_, .rows = shape.outputs, .spareStamp = stamps_ + stampCount()};
+    stages_.sampleMasked(pass, {flight->outbox.hold(masks), masks.size()});
+    markEnd(*step, *flight);
+  }
+
   // Steps that skip operations get their graphs once the same ones are skipped twice running.
   void run(StepShape shape, const std::vector<int32_t>& skipped) {
     const auto graph = graphs_.find(shape);
@@ -167,12 +202,13 @@ class CudaBackend final : public Backend {
     replay();
   }
 
-  void enqueue(StepShape shape, const std::vector<int32_t>& skipped) {
+  void enqueue(StepShape shape, const std::vector<int32_t>& skipped, bool samples = true) {
     const StepView view = encoder_.view(inputs_, shape);
     std::vector<int32_t> running;
     const int count = shape.outputs > 0 ? stages_.stages.size() : stages_.tail;
     std::ranges::set_difference(std::views::iota(0, count), skipped, std::back_inserter(running));
-    Pass pass{.view = view, .stream = stream_, .rows = shape.rows, .spareStamp = stamps_ + stampCount()};
+    Pass pass{
+        .view = view, .stream = stream_, .rows = shape.rows, .samples = samples, .spareStamp = stamps_ + stampCount()};
     for (size_t i = 0; i < running.size(); ++i) {
       pass.ownStamp = stamps_ + running[i];
       pass.nextNormWeights = i + 1 < running.size() ? stages_.stages[running[i + 1]].normWeights : nullptr;
@@ -196,6 +232,8 @@ class CudaBackend final : public Backend {
   std::map<StepShape, std::function<void()>> graphs_;
   std::vector<int32_t> lastSkipped_;
   std::map<StepShape, std::function<void()>> skippingGraphs_;
+  std::map<StepShape, std::function<void()>> logitGraphs_;
+  std::optional<Unsampled> unsampled_;
   std::vector<Flight> flights_;
   size_t launched_ = 0;
   size_t collected_ = 0;

@@ -37,9 +37,11 @@ void writeOutputs(const StepView& view, const Plan& plan, const Slots& slots) {
                                              .position = span.start + token + 1,
                                              .target = targets[i],
                                              .drafts = std::max(0, i - scored),
-                                             .followers = span.outputCount - 1 - i};
+                                             .followers = span.outputCount - 1 - i,
+                                             .mask = kNoMask};
     }
   }
+  for (size_t row = 0; row < plan.maskedOutputs.size(); ++row) view.requests[plan.maskedOutputs[row]].mask = row;
 }
 
 }  // namespace

@@ -38,6 +38,15 @@ void checkIds(const char* name, std::span<const int32_t> ids, int count) {
   requireRange(name, least < 0 ? least : greatest, 0, count - 1);
 }
 
+void checkMaskedOutputs(const Plan& plan) {
+  const auto& masked = plan.maskedOutputs;
+  require(std::ranges::adjacent_find(masked, std::greater_equal()) == masked.end(), "masked outputs must ascend");
+  for (const int output : masked) {
+    requireRange("a masked output", output, 0, double(plan.targets.size()) - 1);
+    require(plan.targets[output] == kSample, "a scored output cannot be masked");
+  }
+}
+
 void sizeResult(StepResult& result, size_t outputs, int topStride) {
   result.topStride = topStride;
   result.tokens.resize(outputs);
@@ -100,6 +109,7 @@ void PlanValidator::acceptStep(Step& step) {
   requireEqual("the number of tokens", plan.tokens.size(), rows);
   requireEqual("the number of targets", plan.targets.size(), outputs);
   checkSkips(plan);
+  checkMaskedOutputs(plan);
   locateBlocks(plan);
   sizeResult(step.result, outputs, topStride);
   slots_ = std::move(slots);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <future>
 #include <optional>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace slipstream {
 
 constexpr int32_t kLastSampled = -1;
 constexpr int32_t kSample = -1;
+constexpr int kMaskWordBits = 32;
+
+constexpr int maskWords(int vocabularySize) { return (vocabularySize + kMaskWordBits - 1) / kMaskWordBits; }
 
 struct TokenBias {
   int32_t token;
@@ -44,6 +48,7 @@ struct Plan {
   std::vector<int32_t> blocks;
   std::vector<int32_t> targets;
   std::vector<int32_t> skippedOperations;
+  std::vector<int32_t> maskedOutputs;
   // [span, pool]. A live position's block is blocks[tableOrigin + position / kBlockTokens]; an origin may be negative.
   std::vector<int32_t> tableOrigins;
 
@@ -68,6 +73,8 @@ struct StepResult {
 struct Step {
   Plan plan;
   StepResult result;
+  // [masked output][word]. Only sampling may wait for them, since they can depend on the result of the step before.
+  std::future<std::vector<int32_t>> masks;
 };
 
 }  // namespace slipstream

@@ -3,7 +3,7 @@ import type { Admission } from "../plan.ts";
 import { at } from "./at.ts";
 import { mix64, noiseOf } from "./noise.ts";
 
-export type Settings = Omit<Admission, "slot" | "history">;
+export type Settings = Omit<Admission, "slot" | "history"> & { readonly allowed?: ReadonlySet<number> };
 
 const MIN_TEMPERATURE = 1e-6;
 /** A comparison closer than this may go either way in float32. */
@@ -23,7 +23,7 @@ function adjust(logits: Float64Array, settings: Settings, sequence: readonly num
     adjusted[token] = count > 0 ? f32(repeated - f32(f32(frequencyPenalty) * count + f32(presencePenalty))) : repeated;
   }
   if (sequence.length < settings.bannedUntil) for (const token of settings.bannedTokens) adjusted[token] = -Infinity;
-  return adjusted;
+  return adjusted.map((logit, token) => (settings.allowed?.has(token) === false ? -Infinity : logit));
 }
 
 /** The scores of the tokens that survive the filters, and -Infinity for the rest. `slack` loosens top-p and min-p. */

@@ -36,6 +36,8 @@ struct MarkArguments {
 
 void launchMark(Stream& stream, const MarkArguments& arguments);
 
+constexpr int kNoMask = -1;
+
 struct OutputRequest {
   Sampling sampling;
   int slot;
@@ -45,6 +47,7 @@ struct OutputRequest {
   int target;     // or kSample
   int drafts;     // how many of the span's sampled outputs come before it
   int followers;  // and after it
+  int mask;       // its row of the step's masks, or kNoMask
 };
 
 // Where a step's results go: pinned memory, which the host reads once the step is done.
@@ -80,6 +83,7 @@ struct SamplerArguments {
   const int32_t* inputTokens;
   const float* logits;
   int logitStride;
+  const int32_t* masks;  // [masked output][word]
   SlotTables slots;
   SliceSummary* summaries;  // [output][slice]
   int32_t* chosen;          // [output]

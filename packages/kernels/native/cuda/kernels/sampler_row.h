@@ -6,6 +6,7 @@
 #include "cuda/kernels/sampler.h"
 #include "cuda/kernels/threads.h"
 #include "cuda/layout.h"
+#include "runner/step.h"
 
 namespace slipstream::cuda {
 
@@ -46,6 +47,7 @@ class LogitRow {
   SLIPSTREAM_DEVICE int slices() const { return divideUp(vocabulary(), kSliceTokens); }
 
   SLIPSTREAM_DEVICE float adjusted(int token, float logit) const {
+    if (request.mask != kNoMask && !isAllowed(token)) return -INFINITY;
     if (!request.marked) return logit;
     const uint32_t mark = a_.slots.marks[size_t(request.slot) * vocabulary() + token];
     int count = mark & kCountMask;
@@ -86,6 +88,11 @@ class LogitRow {
   }
 
  private:
+  SLIPSTREAM_DEVICE bool isAllowed(int token) const {
+    const int32_t* mask = a_.masks + size_t(request.mask) * divideUp(vocabulary(), kMaskWordBits);
+    return mask[token / kMaskWordBits] >> token % kMaskWordBits & 1;
+  }
+
   const SamplerArguments& a_;
   const uint64_t noiseKey_;
   const float coldness_;

@@ -32,25 +32,36 @@ Stage stageOf(Builder& builder, const Sample& sample) {
   float* logits = heap.uncleared<float>(outputs * matrix.outputs);
   Product product{
       .matrix = matrix, .input = norm.output, .epilogue = {.kind = Epilogue::Kind::logits, .floats = logits}};
+  int32_t* masks = heap.uncleared<int32_t>(outputs * maskWords(sample.vocabularySize));
   SamplerArguments sampler{
       .logits = logits,
       .logitStride = matrix.outputs,
+      .masks = masks,
       .slots = builder.resources.slots.tables(),
       .summaries = heap.uncleared<SliceSummary>(outputs * divideUp(sample.vocabularySize, kSliceTokens)),
       .chosen = heap.uncleared<int32_t>(outputs)};
-  return {[&card = builder.resources.card, norm, product, sampler](Pass& pass) mutable {
+  const auto choose = [sampler](Pass& pass) {
+    SamplerArguments arguments = sampler;
+    arguments.stamp = pass.spareStamp;
+    arguments.table = pass.view.table;
+    arguments.requests = pass.view.requests;
+    arguments.inputTokens = pass.view.tokens;
+    launchSampler(pass.stream, arguments, pass.view.shape.outputs);
+  };
+  builder.result.sampleMasked = [masks, choose](Pass& pass, std::span<const int32_t> given) {
+    pass.stream.copy(masks, given.data(), given.size_bytes());
+    choose(pass);
+  };
+  return {[&card = builder.resources.card, norm, product, choose](Pass& pass) mutable {
     const StepView& view = pass.view;
     norm.stamp = pass.stamp();
     norm.residual = pass.residual;
     norm.sourceRows = pass.gathered ? nullptr : view.outputRows;
     launchNorm(pass.stream, norm, view.shape.outputs);
-    product.stamp = sampler.stamp = pass.stamp();
+    product.stamp = pass.stamp();
     product.rows = view.shape.outputs;
     launchLinear(pass.stream, card, product);
-    sampler.table = view.table;
-    sampler.requests = view.requests;
-    sampler.inputTokens = view.tokens;
-    launchSampler(pass.stream, sampler, view.shape.outputs);
+    if (pass.samples) choose(pass);
   }};
 }
 

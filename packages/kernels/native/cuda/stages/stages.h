@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -16,7 +17,8 @@ namespace slipstream::cuda {
 struct Pass {
   const StepView& view;
   Stream& stream;
-  int rows;  // all of the step's, until only those with outputs are left
+  int rows;             // all of the step's, until only those with outputs are left
+  bool samples = true;  // or the step stops at its logits, to wait for masks
   bool gathered = false;
   Residual residual = {};
   // The RMS norm of the stage that runs next, if it has one, and whether the last stage has already applied this one's.
@@ -39,6 +41,8 @@ struct Stages {
   size_t tail;  // from this stage on, after the last attention, only rows with outputs matter
   std::vector<AttentionKind> attentionKinds;
   std::vector<int64_t> matrixBytes;
+  // Ends a pass that did not sample. The masks are in pinned memory.
+  std::function<void(Pass&, std::span<const int32_t> masks)> sampleMasked;
 };
 
 // What the stages refer to, and so what must outlive them.

@@ -1,0 +1,106 @@
+import type { Runner } from "@slipstream/kernels";
+import { maskWords, type SlipstreamError } from "@slipstream/protocol";
+import type { Resident } from "../scheduler/resident.ts";
+import type { Scheduler } from "../scheduler/scheduler.ts";
+import type { Sequence } from "../scheduler/sequence.ts";
+import type { Step } from "../scheduler/step.ts";
+import { Guide, type GuideHost } from "./guide.ts";
+import { StepMasks } from "./step-masks.ts";
+import type { ThreadSettings } from "./threads/messages.ts";
+import { DEFAULT_POOL_LIMITS, type PoolLimits, ThreadPool } from "./threads/pool.ts";
+
+/** A step waits for its masks for as long as a step takes, but at least this long, since threads wake late. */
+const LEAST_PATIENCE_MS = 10;
+const LEAST_QUICK_MS = 1;
+
+export interface GrammarOptions extends ThreadSettings, Partial<PoolLimits> {}
+
+export interface GuidesHost {
+  readonly scheduler: Scheduler;
+  readonly runner: Runner;
+  wake(): void;
+  guard(action: () => void): void;
+  fail(sequence: Sequence, failure: SlipstreamError): void;
+}
+
+/**
+ * Keeps an engine's constrained sequences to their grammars. They are planned ahead like any other, and their masks are
+ * made while the step's layers run. One whose masks come late loses its place, and gets the same tokens later: a slow
+ * grammar slows no other stream.
+ */
+export class Guides {
+  readonly #host: GuidesHost;
+  readonly #guideHost: GuideHost;
+  readonly #guides = new Map<Sequence, Guide>();
+  readonly #inFlight: Step[] = [];
+  #gathering: StepMasks | undefined;
+  #stepMs = 0;
+
+  constructor({ textFiles, vocabularySize, ...limits }: GrammarOptions, host: GuidesHost) {
+    this.#host = host;
+    this.#guideHost = {
+      pool: new ThreadPool({ textFiles, vocabularySize }, { ...DEFAULT_POOL_LIMITS, ...limits }, host.wake),
+      maskWords: maskWords(vocabularySize),
+      quickMs: () => Math.max(LEAST_QUICK_MS, this.#stepMs / 2),
+      wake: host.wake,
+      fail: host.fail,
+    };
+  }
+
+  /** Whether a sequence may be waiting for a thread, and not for the device. */
+  get areBusy(): boolean {
+    return this.#guides.size > 0;
+  }
+
+  add(sequence: Sequence): void {
+    const { constraint } = sequence.request;
+    if (constraint === undefined || sequence.done) return;
+    const guide = new Guide(sequence, constraint, this.#guideHost);
+    this.#guides.set(sequence, guide);
+    sequence.masks = guide;
+    this.#guideHost.pool.apply(guide);
+  }
+
+  remove(sequence: Sequence): void {
+    this.#guides.get(sequence)?.close();
+    this.#guides.delete(sequence);
+  }
+
+  submitted(step: Step): void {
+    if (this.#inFlight.push(step) === 1) this.#gather(step);
+  }
+
+  /** Call after the scheduler's commit. */
+  committed({ spans, plan }: Step, busyMs: number): void {
+    this.#stepMs = busyMs;
+    this.#inFlight.shift();
+    if (this.#inFlight[0] !== undefined) this.#gather(this.#inFlight[0]);
+    if (plan.maskedOutputs === undefined) return;
+    for (const { resident } of spans) if (!resident.sequence.done) this.#guides.get(resident.sequence)?.prefetch();
+  }
+
+  close(): void {
+    this.#gathering?.cancel();
+    this.#guideHost.pool.close();
+  }
+
+  #gather(step: Step): void {
+    if (step.plan.maskedOutputs === undefined) return;
+    this.#gathering = new StepMasks(step, {
+      maskWords: this.#guideHost.maskWords,
+      patienceMs: Math.max(LEAST_PATIENCE_MS, this.#stepMs),
+      guideOf: ({ sequence }) => this.#guides.get(sequence),
+      supply: (masks, missed) => this.#host.guard(() => this.#supply(masks, missed)),
+    });
+  }
+
+  #supply(masks: Int32Array, missed: readonly Resident[]): void {
+    const { scheduler, runner } = this.#host;
+    for (const { sequence } of missed) {
+      this.#guides.get(sequence)?.missed();
+      scheduler.remove(sequence);
+      scheduler.resume(sequence);
+    }
+    runner.supplyMasks(masks);
+  }
+}

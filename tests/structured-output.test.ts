@@ -1,0 +1,252 @@
+import { join } from "node:path";
+import { startGateway } from "@slipstream/gateway";
+import { Clients, WAYS } from "@slipstream/gateway/testing";
+import { loadTextCodec, readTextFiles } from "@slipstream/model";
+import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { GrammarThread } from "../packages/engine/src/grammar/threads/thread.ts";
+import { complete, GREEDY, requestOf } from "../packages/engine/src/testing/requests.ts";
+import { isValid, SCHEMAS } from "../packages/engine/src/testing/schemas.ts";
+import { erratic, scriptedDrafter } from "../packages/engine/src/testing/scripted-drafter.ts";
+import { withCheapDrafts } from "./support/drafting.ts";
+import { ModelCopy } from "./support/model-copy.ts";
+import { tinyModel } from "./support/reference.ts";
+import { aloneAndCold, resumed, teachShortOutputs, together, withEngine } from "./support/same-tokens.ts";
+import { MODELS, TEMPLATES, TOOLS, textFilesWith } from "./support/templates.ts";
+
+const folder = tinyModel("llama");
+const options = { folder, device: "cpu", draft: "off" };
+const codec = await loadTextCodec(await readTextFiles(folder));
+const tokenOf = async (text) => (await codec.encode(text, { addSpecialTokens: false }))[0];
+/** A model with random weights would hardly ever end a string. */
+const CLOSING = [{ token: await tokenOf('"'), bias: 3 }];
+const closingBias = { [CLOSING[0].token]: CLOSING[0].bias };
+
+function constrained(schema, seed, changes = {}) {
+  const constraint = { grammar: JSON.stringify({ kind: "json", schema, field: "schema" }), field: "format" };
+  const sampling = { ...GREEDY, temperature: 1, seed: BigInt(seed), logitBias: CLOSING, presencePenalty: 0.1 };
+  return requestOf([5, 6, 7 + seed], {
+    constraint,
+    sampling,
+    stopTokens: codec.endTokens,
+    maxTokens: 90,
+    topLogprobs: 1,
+    ...changes,
+  });
+}
+
+const plain = (seed) => constrained({}, seed, { constraint: undefined, maxTokens: 60 });
+
+test("200 generations over 20 schemas all validate, or end with length", () =>
+  withEngine(options, async (engine) => {
+    const schemas = Object.values(SCHEMAS).flatMap((schema) => Array(10).fill(schema));
+    const { answers } = await together(
+      engine,
+      schemas.map((schema, seed) => constrained(schema, seed, { maxTokens: 200 })),
+    );
+    const ended = answers.flatMap(({ tokens, finish }, index) =>
+      finish === "stop" ? [[schemas[index], codec.decode(tokens)]] : [],
+    );
+    expect(answers).toHaveLength(200);
+    expect(ended.length).toBeGreaterThan(100);
+    expect(ended.filter(([schema, text]) => !isValid(schema, text))).toEqual([]);
+  }));
+
+describe("the same tokens", async () => {
+  const requests = [
+    ...["person", "order", "tree", "korean", "times", "tags"].map((name, seed) => constrained(SCHEMAS[name], seed)),
+    plain(1),
+    plain(2),
+    plain(3),
+  ];
+  const alone = await withEngine(options, (engine) => aloneAndCold(engine, requests));
+
+  test("in one batch on one grammar thread, and when resumed", () =>
+    withEngine({ ...options, grammarLimits: { maxThreads: 1 } }, async (engine) => {
+      expect((await together(engine, requests)).answers).toEqual(alone);
+      expect(await resumed(engine, requests, alone)).toEqual(alone);
+    }));
+
+  test("when preempted", () =>
+    withEngine({ ...options, kvCacheTokens: 8 * BLOCK_TOKENS, poison: true }, async (engine) => {
+      await together(
+        engine,
+        requests.map((request) => ({ ...request, maxTokens: 1 })),
+      );
+      await teachShortOutputs(engine);
+      expect((await together(engine, requests)).answers).toEqual(alone);
+      expect(engine.load().preemptions).toBeGreaterThan(0);
+    }));
+
+  test.each(["self", { name: "draft", folder, quantization: "int4" }, "lookup"])("with drafts from %j", (draft) =>
+    withEngine({ ...options, draft, load: withCheapDrafts() }, async (engine) => {
+      const outputOf = ({ request }) => alone[Number(request.id)].tokens;
+      if (draft === "lookup") engine.useDrafter(scriptedDrafter(outputOf, erratic(1)).drafter);
+      const numbered = requests.map((request, index) => ({ ...request, id: String(index) }));
+      expect(await aloneAndCold(engine, numbered.slice(0, -3))).toEqual(alone.slice(0, -3));
+      expect(engine.load().proposedDrafts).toBeGreaterThan(engine.load().acceptedDrafts);
+      expect((await together(engine, numbered)).answers).toEqual(alone);
+    }),
+  );
+
+  test("beside a grammar whose masks are slow", () =>
+    withEngine({ ...options, grammarLimits: { maxThreads: 1 } }, async (engine) => {
+      // Each branch goes on matching the same text.
+      const slow = {
+        anyOf: Array.from({ length: 300 }, (_, n) => ({
+          type: "array",
+          minItems: 9,
+          items: { description: `${n}`, maxLength: 3 },
+        })),
+      };
+      const [slowAlone] = await aloneAndCold(engine, [constrained(slow, 1, { maxTokens: 30 })]);
+      const all = await together(engine, [constrained(slow, 1, { maxTokens: 30 }), ...requests]);
+      expect(all.answers).toEqual([slowAlone, ...alone]);
+    }));
+});
+
+test("a grammar is refused without harm to the engine", () =>
+  withEngine(options, async (engine) => {
+    for (const [field, request] of [
+      ["schema", constrained({ not: {} }, 1)],
+      ["generated", constrained({ type: "null" }, 1, { generated: Int32Array.of(await tokenOf("x")) })],
+      ["format", constrained({}, 1, { stopTokens: [] })],
+      ["min_tokens", constrained({}, 1, { minTokens: 1 })],
+    ]) {
+      await expect(complete(engine, request)).rejects.toMatchObject({ code: "invalid_argument", field });
+    }
+    expect(codec.decode((await complete(engine, constrained({ type: "null" }, 1))).answer.tokens)).toBe("null");
+  }));
+
+test("a grammar that ends its thread is refused, and a stream on that thread keeps its tokens", () =>
+  withEngine({ ...options, grammarLimits: { maxThreads: 1 } }, async (engine) => {
+    const request = constrained({ type: "array", items: { type: "integer" }, minItems: 200 }, 1, { maxTokens: 400 });
+    const fatal = constrained({}, 1, { constraint: { grammar: '{"kind": "sequence"}', field: "format" } });
+    const [{ tokens: expected }] = await aloneAndCold(engine, [request]);
+    const tokens = [];
+    for await (const chunk of engine.generate(request, new AbortController().signal)) {
+      if (chunk.start) await expect(complete(engine, fatal)).rejects.toThrow(/format .* failed in its thread/);
+      tokens.push(...chunk.tokens);
+    }
+    expect(tokens).toEqual(expected);
+  }));
+
+test("a grammar is compiled once for each salt", () =>
+  withEngine(options, async (engine) => {
+    const open = vi.spyOn(GrammarThread.prototype, "open");
+    onTestFinished(() => open.mockRestore());
+    const compiled = [];
+    for (const cacheSalt of ["one", "one", "other", "one"]) {
+      const reply = complete(engine, constrained(SCHEMAS.person, 1, { cacheSalt, maxTokens: 1 }));
+      compiled.push(open.mock.contexts.at(-1).isCompiling);
+      await reply;
+    }
+    expect(compiled).toEqual([true, false, true, false]);
+  }));
+
+test("a grammar that overruns its time is refused, and other requests go on", () =>
+  withEngine({ ...options, grammarLimits: { timeoutMs: 1 } }, async (engine) => {
+    const [refused, other] = await Promise.allSettled(
+      [constrained(SCHEMAS.summary, 1), plain(1)].map((request) => complete(engine, request)),
+    );
+    expect(refused.reason).toMatchObject({ field: "format", message: expect.stringMatching(/takes too long/) });
+    expect(other.status).toBe("fulfilled");
+  }));
+
+function withClients(engineOptions, use) {
+  return withEngine({ ...options, ...engineOptions }, async (service) => {
+    const logger = { info() {}, error() {} };
+    const gateway = await startGateway({ service, host: "127.0.0.1", port: 0, grpcPort: 0, logger });
+    const clients = new Clients(gateway);
+    await use(clients).finally(() => {
+      clients.close();
+      return gateway.close(0);
+    });
+  });
+}
+
+const ask = { messages: [{ role: "user", content: "Hi" }], seed: 1, max_tokens: 200, logit_bias: closingBias };
+
+test("every name for a format gives the same output, by HTTP and gRPC", () =>
+  withClients({}, async (clients) => {
+    const schema = SCHEMAS.sentiment;
+    const choices = ["네", "아니요", "네, 물론"];
+    for (const [isRight, output_format, ...bodies] of [
+      [
+        (text) => isValid(schema, text),
+        { jsonSchema: JSON.stringify(schema) },
+        { response_format: { type: "json_schema", json_schema: { name: "s", strict: true, schema } } },
+        { structured_outputs: { json: schema } },
+        { guided_json: JSON.stringify(schema) },
+      ],
+      [
+        (text) => text.startsWith("{"),
+        { jsonObject: true },
+        { response_format: { type: "json_object" } },
+        { structured_outputs: { json_object: true } },
+      ],
+      [
+        (text) => choices.includes(text),
+        { choices: { texts: choices } },
+        { guided_choice: choices },
+        { structured_outputs: { choice: choices } },
+      ],
+    ]) {
+      const texts = new Set();
+      for (const way of WAYS) {
+        for (const body of way.startsWith("HTTP") ? bodies : [{ output_format }]) {
+          texts.add((await clients.ask(way, { ...ask, ...body })).choices[0].text);
+        }
+      }
+      expect([...texts].map(isRight)).toEqual([true]);
+    }
+    await expect(clients.ask("HTTP stream", { prompt: "a", guided_json: { uniqueItems: true } })).rejects.toMatchObject(
+      {
+        status: 400,
+        param: "guided_json",
+        message: expect.stringMatching(/guided_json cannot be enforced: "uniqueItems" at "#"/),
+      },
+    );
+  }));
+
+test.each(["qwen2", "qwen3", "llama", "nemo", "mistralSmall", "smollm2"])(
+  "tool_choice is enforced with the template of %s",
+  async (name) => {
+    // The tiny model has no rows for more tokens, so it spells the markers out.
+    const template = (await textFilesWith(join(TEMPLATES, MODELS[name].template)))["chat_template.jinja"];
+    const copy = new ModelCopy("llama").write("chat_template.jinja", template).set({ max_position_embeddings: 4096 });
+    await withClients({ folder: copy, kvCacheTokens: 8192 }, async ({ openai }) => {
+      const logit_bias = {
+        ...closingBias,
+        [await tokenOf("</think>")]: 5,
+        [await tokenOf("<think>")]: 5,
+        [codec.endTokens[0]]: 3,
+      };
+      const replies = async (body) =>
+        (await openai.chat.completions.create({ ...ask, logit_bias, n: 6, max_tokens: 800, tools: TOOLS, ...body }))
+          .choices;
+      const isRight = ({ function: called }) =>
+        called.name === "now"
+          ? /^\{\s*\}$/.test(called.arguments)
+          : called.name === "tide" && isValid(TOOLS[0].function.parameters, called.arguments);
+
+      for (const { message, finish_reason } of await replies({ tool_choice: "required" })) {
+        expect([finish_reason, message.content, message.tool_calls.every(isRight)]).toEqual(["tool_calls", null, true]);
+      }
+      for (const { message } of await replies({ tool_choice: { type: "function", function: { name: "tide" } } })) {
+        expect(message.tool_calls.map((call) => [call.function.name, isRight(call)])).toEqual([["tide", true]]);
+      }
+      if (name === "smollm2") return;
+      for (const { message } of await replies({ guided_choice: ["yes"] })) {
+        expect(message.tool_calls !== undefined || message.content === "yes").toBe(true);
+      }
+      const strict = TOOLS.map((tool) => ({ ...tool, function: { ...tool.function, strict: true } }));
+      for (const { message } of await replies({ tools: strict }))
+        expect(message.tool_calls?.every(isRight) ?? true).toBe(true);
+      const tools = [{ type: "function", function: { name: "f", parameters: { not: {} } } }];
+      await expect(replies({ tools, tool_choice: "required" })).rejects.toMatchObject({
+        param: "tools[0].function.parameters",
+      });
+    });
+  },
+);
