@@ -10,7 +10,7 @@ import { FREE_PORTS, startRole } from "./role.ts";
 const MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const LOAD_MS = 20_000;
-const BATCH_ROWS = 200;
+const BATCH_ROWS = 500;
 const SYSTEM =
   "You are a patient teacher. Answer in plain words, with one everyday example, and keep it short. ".repeat(3);
 const TOPICS = ["rainbows", "tides", "magnets", "volcanoes", "vaccines", "batteries", "glaciers", "bridges"];
@@ -27,7 +27,7 @@ function chatAbout(turn: number): OpenAI.ChatCompletionCreateParamsNonStreaming 
   return { model: MODEL, messages, max_tokens: 24 + 8 * (turn % 4), temperature: 0 };
 }
 
-const page = await browser.newPage({ viewport: { width: 1440, height: 860 }, deviceScaleFactor: 1.5 });
+const page = await browser.newPage({ viewport: { width: 1440, height: 880 }, deviceScaleFactor: 1.5 });
 await page.goto(cluster.url);
 const stop = new AbortController();
 const clients = [0, 1, 2].map(async (first) => {

@@ -13,9 +13,6 @@ interface Choice {
   readonly token_ids?: readonly number[];
 }
 
-/** A reader who has scrolled further up than this is not pulled down by new text. */
-const FOLLOW_PIXELS = 60;
-
 const form = byId<HTMLFormElement>("chat-form");
 const prompt = byId<HTMLTextAreaElement>("prompt");
 const models = byId<HTMLSelectElement>("model");
@@ -56,7 +53,7 @@ async function ask(question: string): Promise<void> {
   setAnswering(stop);
   prompt.value = "";
   log.append(element("p", { className: "user" }, question), answer.view);
-  log.scrollTop = log.scrollHeight;
+  byId("scroller").scrollTop = 0;
   try {
     for await (const choice of streamChat([...earlier, asked], signal)) answer.add(choice);
   } catch (error) {
@@ -103,11 +100,9 @@ class Answer {
   }
 
   add({ delta, token_ids: tokens = [] }: Choice): void {
-    const follows = log.scrollHeight - log.scrollTop - log.clientHeight < FOLLOW_PIXELS;
     if (delta.reasoning_content) this.#reasoning.append(delta.reasoning_content);
     if (delta.content) this.#content.append(delta.content);
     if (tokens.length > 0) this.#count(tokens.length);
-    if (follows) log.scrollTop = log.scrollHeight;
   }
 
   #count(tokens: number): void {
