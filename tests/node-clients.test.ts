@@ -3,9 +3,11 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { createOpenAI } from "@ai-sdk/openai";
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
-import { generateText, streamText } from "ai";
+import { generateText, Output, stepCountIs, streamText, tool } from "ai";
 import OpenAI from "openai";
+import { zodFunction, zodResponseFormat } from "openai/helpers/zod";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { z } from "zod";
 import { CHAT_MODEL, FREE_PORTS, type Server, start } from "./support/slipstream-process.ts";
 
 const QUESTION = "What is the capital of France?";
@@ -13,6 +15,9 @@ const messages = [{ role: "user", content: QUESTION }];
 const apiKey = "key";
 const model = CHAT_MODEL;
 const FLAGS = [...FREE_PORTS, "--kv-cache-tokens", "4096", "--threads", "1", "--api-key", apiKey];
+/** Any seed gives a short answer that fits. */
+const Place = z.object({ city: z.enum(["Paris", "서울"]), isCapital: z.boolean() });
+const fitsPlace = (value) => Place.safeParse(value).success;
 
 describe.each([["serve"], ["cluster", "--workers", "1"]])("%s", (command, ...flags) => {
   let server: Server;
@@ -33,6 +38,17 @@ describe.each([["serve"], ["cluster", "--workers", "1"]])("%s", (command, ...fla
     expect((await openai.models.list()).data).toMatchObject([{ id: model }]);
     expect(answerText()).toContain("Paris");
     expect(await openai.chat.completions.stream({ model, messages, temperature: 0 }).finalContent()).toBe(answerText());
+  });
+
+  test("openai parses structured output, and a streamed call of a tool", async () => {
+    const request = { model, messages, seed: 1 };
+    const response_format = zodResponseFormat(Place, "place");
+    const { choices } = await openai.chat.completions.parse({ ...request, response_format });
+    expect(choices[0].message.parsed).toSatisfy(fitsPlace);
+    const tools = [zodFunction({ name: "weather", parameters: Place })];
+    const tool_choice = { type: "function", function: { name: "weather" } };
+    const { tool_calls } = await openai.chat.completions.stream({ ...request, tools, tool_choice }).finalMessage();
+    expect(tool_calls.map((call) => call.function.parsed_arguments).map(fitsPlace)).toEqual([true]);
   });
 
   test("openai throws its own errors", async () => {
@@ -72,6 +88,29 @@ describe.each([["serve"], ["cluster", "--workers", "1"]])("%s", (command, ...fla
       const { text } = await generateText(request);
       expect(text).not.toBe("");
       expect(await streamText(request).text).toBe(text);
+    });
+
+    test("streams an object", async () => {
+      const output = Output.object({ schema: Place });
+      const stream = streamText({ model: models().chat, prompt: QUESTION, seed: 1, output });
+      expect(await stream.output).toSatisfy(fitsPlace);
+    });
+
+    test("runs a tool and sends its result back", async () => {
+      const stream = streamText({
+        model: models().chat,
+        prompt: QUESTION,
+        seed: 1,
+        tools: { weather: tool({ inputSchema: Place, execute: async ({ city }) => `Rain in ${city}` }) },
+        stopWhen: stepCountIs(2),
+        prepareStep: ({ stepNumber }) =>
+          stepNumber === 0 ? { toolChoice: { type: "tool", toolName: "weather" } } : { toolChoice: "none" },
+        maxOutputTokens: 64,
+        temperature: 0,
+      });
+      const [called, answered] = await stream.steps;
+      expect(called.toolResults).toMatchObject([{ toolName: "weather", output: expect.stringMatching(/^Rain in/) }]);
+      expect(answered.usage.inputTokens).toBeGreaterThan(called.usage.inputTokens);
     });
 
     test("shows a refusal's message, and does not retry it", async () => {

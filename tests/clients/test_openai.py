@@ -1,9 +1,16 @@
 import asyncio
+from typing import Literal
 
 import openai
+import pydantic
 import pytest
 
 MESSAGES = [{"role": "user", "content": "What is the capital of France?"}]
+
+
+class Place(pydantic.BaseModel):
+    city: Literal["Paris", "서울"]
+    is_capital: bool
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +64,27 @@ def test_the_async_client_gets_each_prompt_s_own_tokens(client, server):
 
     together = client.completions.create(prompt=prompts, **request)
     assert asyncio.run(at_once()) == [choice.text for choice in together.choices]
+
+
+def test_structured_output_is_parsed(client, server):
+    reply = client.chat.completions.parse(model=server.model, messages=MESSAGES, seed=1, response_format=Place)
+    assert isinstance(reply.choices[0].message.parsed, Place)
+    request = {"model": server.model, "messages": MESSAGES, "seed": 1}
+    reply = client.chat.completions.create(**request, extra_body={"structured_outputs": {"choice": ["yes", "no"]}})
+    assert reply.choices[0].message.content in ["yes", "no"]
+
+
+def test_a_streamed_tool_call_can_be_answered(client, server):
+    request = {"model": server.model, "seed": 1, "tools": [openai.pydantic_function_tool(Place)]}
+    required = {"tool_choice": "required", "parallel_tool_calls": False}
+    with client.chat.completions.stream(messages=MESSAGES, **request, **required) as stream:
+        choice = stream.get_final_completion().choices[0]
+    (call,) = choice.message.tool_calls
+    assert choice.finish_reason == "tool_calls"
+    assert isinstance(call.function.parsed_arguments, Place)
+    messages = [*MESSAGES, choice.message, {"role": "tool", "tool_call_id": call.id, "content": "Rain"}]
+    reply = client.chat.completions.create(messages=messages, **request, tool_choice="none", max_tokens=4)
+    assert reply.usage.completion_tokens > 0
 
 
 def test_tokenize_and_detokenize(client, server, answer):

@@ -94,6 +94,14 @@ def test_a_whole_answer_with_every_output(grpc_client, server, headers, expected
     assert sum(token["logprob"] for token in chosen) == pytest.approx(cumulative)
 
 
+def test_structured_output(grpc_client, server, headers):
+    sampling = {"seed": 1, "structured_outputs": json.dumps({"choice": [" yes", " no"]})}
+    assert text_of(grpc_client.infer(server.model, tensors("Well?", sampling), headers=headers)) in [
+        "Well? yes",
+        "Well? no",
+    ]
+
+
 def test_several_requests_share_a_stream_and_a_bad_one_spoils_nothing(grpc_client, server, results, expected):
     grpc_client.async_stream_infer(server.model, tensors("Hi", {"top_p": "2"}))
     assert "top_p must be" in results.get(timeout=TIMEOUT_S).message()
