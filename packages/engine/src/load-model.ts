@@ -37,7 +37,7 @@ export async function loadModel(options: EngineOptions, load: typeof loadRunner)
       `--max-model-len is ${maxPositions}, and the model's context is ${contextTokens} tokens`,
     );
   }
-  const threads = options.threads ?? Math.max(1, Math.floor(defaultThreads() * machineShare));
+  const threads = options.threads ?? defaultThreads(machineShare);
   const loading = load(program, { device, threads, quantization, kvType, offload, maxPositions, ...limits });
   const textHash = digest(Object.entries(textFiles).sort(([left], [right]) => (left < right ? -1 : 1)));
   const runner = await loading;

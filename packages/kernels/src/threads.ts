@@ -30,7 +30,7 @@ export function cgroupQuotaCores(root: string): number {
   return cores;
 }
 
-/** What the affinity mask and the cgroup quota allow. Threads spin, so a part of a core does not count. */
-export function defaultThreads(): number {
-  return Math.max(1, Math.floor(Math.min(availableParallelism(), cgroupQuotaCores("/"))));
+/** A share of what the affinity mask and the cgroup quota allow. Threads spin, so a part of a core does not count. */
+export function defaultThreads(share = 1): number {
+  return Math.max(1, Math.floor(share * Math.min(availableParallelism(), cgroupQuotaCores("/"))));
 }

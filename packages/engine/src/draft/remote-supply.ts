@@ -14,6 +14,17 @@ const PROBE_AHEAD_TOKENS = 2;
 /** Those probes keep the drafter busy for about this share of the verifier's time. */
 const PROBE_SHARE = 0.02;
 
+/** How a step of decodes and drafts went. */
+export interface DecodeStep {
+  readonly sequences: number;
+  readonly rows: number;
+  readonly accepted: number;
+  /** The time given to drafters before it. */
+  readonly spentMs: number;
+  readonly predictedMs: number;
+  readonly busyMs: number;
+}
+
 /**
  * For a drafter in another process. It drafts ahead while the verifier computes, for the sequences that gain more than
  * its toll. The verifier waits for one more draft while that is worth the wait, and stops counting on a drafter that is
@@ -24,10 +35,9 @@ export class RemoteSupply extends Supply<RemoteFeed> {
   #timer: NodeJS.Timeout | undefined;
   #waitingSinceMs: number | undefined;
   readonly #toll = new Toll();
-  /** Of the last step, as are the mean gain of its paying sequences and whether the drafter worked for it. */
+  /** Of the last step that was planned, as is the gain expected from the sequences that the drafter followed. */
   #prices: Prices | undefined;
-  #gain = 0;
-  #following = false;
+  #promised = 0;
   /** Whether it has sent anything since the last result. */
   #heard = false;
   /** What a token took it last, which a new sequence starts from. */
@@ -44,15 +54,18 @@ export class RemoteSupply extends Supply<RemoteFeed> {
   announce(sequence: Sequence): void {
     const feed = this.feedOf(sequence);
     const fresh = feed.followedLength === 0 && sequence.finish === undefined;
-    if (fresh && (this.#prices === undefined || feed.gain(this.#prices) > this.#toll.share)) this.#follow(feed);
+    if (fresh && (this.#prices === undefined || this.#toll.isCoveredBy(feed.gain(this.#prices)))) this.#follow(feed);
   }
 
-  /** For each step of decodes, with what was expected of it. */
-  observe(predictedMs: number, busyMs: number): void {
+  observe({ sequences, rows, accepted, spentMs, predictedMs, busyMs }: DecodeStep): void {
     this.#probeDue.steps--;
     this.#probeDue.ms -= busyMs;
-    if (this.#following) this.#toll.drafted(this.#gain);
-    else if (!this.#heard) this.#toll.rested(predictedMs, busyMs);
+    const prices = this.#prices;
+    if (this.#promised === 0 && !this.#heard) this.#toll.rested(predictedMs, busyMs);
+    if (this.#promised > 0 && this.#heard && prices !== undefined) {
+      const delivered = accepted - prices.ofRows(rows - sequences) - prices.ofMs(spentMs);
+      this.#toll.drafted({ promised: this.#promised, delivered, sequences });
+    }
     this.#heard = false;
   }
 
@@ -111,20 +124,19 @@ export class RemoteSupply extends Supply<RemoteFeed> {
   #ask(sequences: readonly Sequence[], prices: Prices): Set<RemoteFeed> {
     const paying = new Set<RemoteFeed>();
     let stalest: RemoteFeed | undefined;
-    let totalGain = 0;
+    [this.#prices, this.#promised] = [prices, 0];
     for (const sequence of sequences) {
       const feed = this.feedOf(sequence);
       feed.settle();
       const gain = feed.gain(prices);
-      if (gain <= this.#toll.share) {
+      if (!this.#toll.isCoveredBy(gain)) {
         if (stalest === undefined || feed.untoldTokens > stalest.untoldTokens) stalest = feed;
       } else if (!this.#toll.pausing) {
         if (feed.untoldTokens > 0) this.#follow(feed);
         paying.add(feed);
-        totalGain += gain;
+        this.#promised += gain;
       }
     }
-    [this.#prices, this.#following, this.#gain] = [prices, paying.size > 0, totalGain / paying.size];
     if (stalest !== undefined && this.#probeDue.steps <= 0 && this.#probeDue.ms <= 0) {
       stalest.follow(PROBE_AHEAD_TOKENS, true);
       this.#probeDue.steps = PROBE_STEPS;

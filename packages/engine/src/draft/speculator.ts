@@ -128,7 +128,8 @@ export class Speculator {
       decodesOnly &&= scores === 0;
     }
     if (decodesOnly) {
-      this.#remote?.observe(this.#costs.predictMs(work.tokens), busyMs);
+      const predictedMs = this.#costs.predictMs(work.tokens);
+      this.#remote?.observe({ sequences: spans.length, rows: work.tokens, accepted, spentMs, predictedMs, busyMs });
       this.#costs.observe(work.tokens, busyMs);
       const plainMs = this.#costs.predictMs(spans.length) * (1 + accepted / spans.length);
       this.#plainMs += RATE_SMOOTHING * (plainMs - this.#plainMs);

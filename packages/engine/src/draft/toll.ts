@@ -4,22 +4,34 @@ const LEAST_SHARE = 0.04;
 const MOST_SHARE = 1;
 const SMOOTHING = 0.5;
 /** The steps of drafting between two measurements. It doubles each time. */
-const INTERVAL_STEPS = { first: 8, last: 256 };
-/** While the drafter rests nothing is measured, so the toll fades, until the drafter is tried again. */
-const HALF_LIFE_STEPS = 4096;
+const INTERVAL_STEPS = { first: 4, last: 256 };
+/** While the drafter rests nothing is measured, so what is known fades, until the drafter is tried again. */
+const HALF_LIFE_STEPS = { toll: 4096, delivery: 256 };
+/** A drafter starts as if it had promised and delivered this many tokens. */
+const CREDIT_TOKENS = 4;
+
+/** What a step gained from drafts, in tokens over the price of their rows and of the wait for them. */
+export interface Gain {
+  readonly promised: number;
+  readonly delivered: number;
+  readonly sequences: number;
+}
 
 /**
- * How much longer the verifier's steps take while a remote drafter works, as a share of their time. That is next to
+ * Whether a remote drafter is worth its toll: how much longer the verifier's steps take while it works. That is next to
  * nothing where each has a device, and a lot where they share cores, memory or a card. Neither can see which it is, so
  * the drafter is paused now and then, and the first step without it is compared with those before.
  */
 export class Toll {
-  #measured = 0;
+  #measured: number | undefined;
   #intervalSteps = INTERVAL_STEPS.first;
   #draftedSteps = 0;
+  #promised = 0;
+  #delivered = 0;
 
+  /** Of a step's time. */
   get share(): number {
-    return LEAST_SHARE + Math.max(0, this.#measured);
+    return LEAST_SHARE + Math.max(0, this.#measured ?? 0);
   }
 
   /** Whether the drafter should be asked for nothing. */
@@ -27,19 +39,37 @@ export class Toll {
     return this.#draftedSteps >= this.#intervalSteps;
   }
 
-  /** A step during which the drafter worked, for an expected gain of this many tokens a sequence. */
-  drafted(gain: number): void {
-    if (gain < MOST_SHARE) this.#draftedSteps++;
+  /** Takes the tokens that a sequence should gain in a step. Drafts that come late deliver less than they promise. */
+  isCoveredBy(gain: number): boolean {
+    const kept = (this.#delivered + CREDIT_TOKENS) / (this.#promised + CREDIT_TOKENS);
+    return gain * Math.min(kept, 1) > this.share;
+  }
+
+  /** A step during which the drafter worked. */
+  drafted({ promised, delivered, sequences }: Gain): void {
+    this.#fadeDelivery();
+    this.#promised += promised;
+    this.#delivered += delivered;
+    if (promised < MOST_SHARE * sequences) this.#draftedSteps++;
   }
 
   /** A step during which it did not. */
   rested(predictedMs: number, busyMs: number): void {
+    this.#fadeDelivery();
     if (!this.pausing) {
-      this.#measured *= 0.5 ** (1 / HALF_LIFE_STEPS);
+      this.#measured &&= this.#measured * 0.5 ** (1 / HALF_LIFE_STEPS.toll);
       return;
     }
-    this.#measured += SMOOTHING * (Math.min(predictedMs / busyMs - 1, MOST_SHARE) - this.#measured);
+    const share = Math.min(predictedMs / busyMs - 1, MOST_SHARE);
+    const before = this.#measured ?? share;
+    this.#measured = before + SMOOTHING * (share - before);
     this.#intervalSteps = Math.min(2 * this.#intervalSteps, INTERVAL_STEPS.last);
     this.#draftedSteps = 0;
+  }
+
+  #fadeDelivery(): void {
+    const left = 0.5 ** (1 / HALF_LIFE_STEPS.delivery);
+    this.#promised *= left;
+    this.#delivered *= left;
   }
 }

@@ -1,4 +1,5 @@
 import { Child } from "@slipstream/cluster/local";
+import { defaultThreads } from "@slipstream/kernels";
 import { SlipstreamError } from "@slipstream/protocol";
 import type { Command } from "commander";
 import { draftModelOf } from "../../flags/draft-source.ts";
@@ -30,7 +31,9 @@ export function spawnWorkers(
   seats: readonly Seat[],
 ): RoleProcess[] {
   const drafted = draftModelOf(flags) !== undefined;
-  const own = { drainTimeout: 0, draft: drafted ? "lookup" : flags.draft };
+  // Draft workers get no cores to themselves, which would lie idle whenever drafts do not pay.
+  const threads = flags.threads ?? defaultThreads((flags.machineShare ?? 1) / seats.length);
+  const own = { threads, drainTimeout: 0, draft: drafted ? "lookup" : flags.draft };
   const workerFlags: WorkerFlags = { ...flags, ...brokers, ...ANY_LOCAL_PORT, ...own };
   return seats.map((seat) => spawnRole(workerCommand(), model, workerFlags, seat));
 }
