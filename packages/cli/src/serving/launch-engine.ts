@@ -1,3 +1,5 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { type Engine, type EngineOptions, startEngine } from "@slipstream/engine";
 import { fetchModel } from "../fetch-model.ts";
 import { isBuiltInDraft } from "../flags/draft-source.ts";
@@ -23,6 +25,7 @@ export async function launchEngine(model: string, flags: EngineFlags): Promise<L
     draft: await resolveDraft(flags),
   });
   const report = (logger: Logger) => {
+    if (engine.info.offload) collectGarbage();
     const [served] = engine.models();
     const { description, ...sizes } = engine.info;
     logger.info({}, `computing on ${options.device} (${description}), since ${deviceReason}`);
@@ -30,6 +33,12 @@ export async function launchEngine(model: string, flags: EngineFlags): Promise<L
     logger.info({ ...identity, maxModelTokens: served?.maxModelTokens, ...sizes }, `loaded ${name}`);
   };
   return { engine, report };
+}
+
+/** Parsing a tokenizer leaves tens of megabytes, which V8 would keep for seconds while the KV cache grows beside them. */
+function collectGarbage(): void {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
 }
 
 async function resolveDraft({ draft, draftQuantize, randomWeights }: EngineFlags): Promise<EngineOptions["draft"]> {

@@ -21,16 +21,20 @@ export class RandomWeights implements Weights {
 
   tensor(_name: string, role: Role, rows: number, columns: number): Tensor {
     const deviation = role === "norm" || role === "bias" ? 0.05 : columns ** -0.5;
-    const source = { kind: "random", seed: this.#nextSeed++, mean: role === "norm" ? 1 : 0, deviation } as const;
-    return { type: this.#type, rows, columns, source };
+    return this.#random(rows, columns, role === "norm" ? 1 : 0, deviation);
   }
 
   stack(): undefined {}
 
   embeddings(name: string, rows: number, columns: number, tied: boolean): { input: Tensor; output: Tensor } {
-    const input = this.tensor(name, "embedding", rows, columns);
+    // A smaller embedding is lost beside what attention adds, and every token of a text then chooses the same experts.
+    const input = tied ? this.tensor(name, "embedding", rows, columns) : this.#random(rows, columns, 0, 1);
     return { input, output: tied ? input : this.tensor(OUTPUT_LAYER, "embedding", rows, columns) };
   }
 
   checkAllUsed(): void {}
+
+  #random(rows: number, columns: number, mean: number, deviation: number): Tensor {
+    return { type: this.#type, rows, columns, source: { kind: "random", seed: this.#nextSeed++, mean, deviation } };
+  }
 }

@@ -18,6 +18,9 @@ namespace slipstream::offload {
 namespace {
 
 constexpr int kMaxReadsInFlight = 128;
+// Several times what keeps an SSD busy. A virtual disk may report nothing until its whole queue is done, so with more,
+// the first bundles could not be used while the last arrive.
+constexpr size_t kMaxBytesInFlight = 8 << 20;
 constexpr size_t kSmallSectorBytes = 512;
 
 [[noreturn]] void fail(int error, const std::string& what) {
@@ -69,7 +72,7 @@ void ReadQueue::submit() {
 void ReadQueue::wait(const int& unfinished) {
   if (unfinished == 0) return;
   const auto start = std::chrono::steady_clock::now();
-  for (submit(); unfinished > 0; submit()) collectFromKernel();
+  for (submit(); unfinished > 0; submit()) collectFromKernel(1);
   traffic_.waitMs += std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
@@ -112,11 +115,14 @@ ReadQueue::~ReadQueue() {
 }
 
 void ReadQueue::submitToKernel() {
+  const auto hasRoom = [this] { return !freePlaces_.empty() && bytesInKernel_ < kMaxBytesInFlight; };
+  if (!waiting_.empty() && inKernel_ > 0) collectFromKernel(0);
   iocb requests[kMaxReadsInFlight];
   iocb* pointers[kMaxReadsInFlight];
   long count = 0;
-  for (; !waiting_.empty() && !freePlaces_.empty(); waiting_.pop_front(), freePlaces_.pop_back(), ++count) {
+  for (; !waiting_.empty() && hasRoom(); waiting_.pop_front(), freePlaces_.pop_back(), ++count) {
     const Read& read = inFlight_[freePlaces_.back()] = waiting_.front();
+    bytesInKernel_ += read.extent.bytes;
     iocb& request = *(pointers[count] = &requests[count]) = {};
     request.aio_data = freePlaces_.back();
     request.aio_lio_opcode = IOCB_CMD_PREAD;
@@ -133,13 +139,14 @@ void ReadQueue::submitToKernel() {
   }
 }
 
-void ReadQueue::collectFromKernel() {
+void ReadQueue::collectFromKernel(long least) {
   io_event events[kMaxReadsInFlight];
-  const long count = syscall(SYS_io_getevents, context_, 1L, long(kMaxReadsInFlight), events, nullptr);
+  const long count = syscall(SYS_io_getevents, context_, least, long(kMaxReadsInFlight), events, nullptr);
   if (count < 0 && errno != EINTR) fail(errno, "cannot wait for the disk");
   inKernel_ -= std::max(count, 0L);
   for (long i = 0; i < count; ++i) {
     freePlaces_.push_back(int(events[i].data));
+    bytesInKernel_ -= inFlight_[events[i].data].extent.bytes;
     finish(inFlight_[events[i].data], events[i].res);
   }
 }
@@ -149,7 +156,7 @@ void ReadQueue::collectFromKernel() {
 ReadQueue::ReadQueue(Traffic& traffic) : traffic_(traffic) {}
 ReadQueue::~ReadQueue() = default;
 void ReadQueue::submitToKernel() {}
-void ReadQueue::collectFromKernel() {}
+void ReadQueue::collectFromKernel(long) {}
 
 #endif
 

@@ -68,12 +68,13 @@ class ReadQueue {
   };
 
   void submitToKernel();
-  void collectFromKernel();
+  void collectFromKernel(long least);
   void finish(const Read& read, int64_t bytesOrError);
 
   Traffic& traffic_;
   unsigned long context_ = 0;  // the kernel's, or 0
   long inKernel_ = 0;
+  size_t bytesInKernel_ = 0;
   std::deque<Read> waiting_;
   std::vector<Read> inFlight_;
   std::vector<int> freePlaces_;  // in `inFlight_`

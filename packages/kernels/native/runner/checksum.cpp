@@ -37,20 +37,25 @@ bool hasInstruction() { return false; }
 void addWord(uint64_t&, uint64_t) {}
 #endif
 
+// The states stay in registers only if every loop over them is unrolled.
 template <size_t kRows>
 void checksumTogether(const std::byte* rows, size_t strideBytes, size_t bytes, uint32_t* checksums) {
   const size_t wordBytes = hasInstruction() ? bytes / sizeof(uint64_t) * sizeof(uint64_t) : 0;
   uint64_t states[kRows];
+#pragma GCC unroll 8
   for (size_t row = 0; row < kRows; ++row) states[row] = uint32_t(~checksums[row]);
   for (size_t at = 0; at < wordBytes; at += sizeof(uint64_t)) {
+#pragma GCC unroll 8
     for (size_t row = 0; row < kRows; ++row) {
       uint64_t word;
       memcpy(&word, rows + row * strideBytes + at, sizeof word);
       addWord(states[row], word);
     }
   }
+#pragma GCC unroll 8
+  for (size_t row = 0; row < kRows; ++row) checksums[row] = uint32_t(states[row]);
   for (size_t row = 0; row < kRows; ++row) {
-    uint32_t state = uint32_t(states[row]);
+    uint32_t state = checksums[row];
     for (size_t at = wordBytes; at < bytes; ++at) {
       state = state >> 8 ^ kByteRemainders[uint8_t(state) ^ uint8_t(rows[row * strideBytes + at])];
     }

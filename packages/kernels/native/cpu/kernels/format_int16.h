@@ -25,16 +25,18 @@ struct Int16Format {
       const int count = std::min(kSlice, rows.columns - first), groups = groupsOf(count);
       alignas(kCacheLineBytes) float values[kLanes][kSlice];
       alignas(kCacheLineBytes) WordGroup words[kLanes][kSliceGroups];
-      float factors[kLanes];
-      // A scale ends a long chain of operations, so the rows' chains run side by side before any is needed.
+      float lengths[kLanes] = {}, greatests[kLanes] = {}, factors[kLanes];
       for (int row = 0; row < rows.count; ++row) {
         widenRow(rows, row, first, count, values[row]);
-        const float scale = scaleOf(values[row], groups * kGroup);
-        store(lines + row * sizeof(float), scale);
-        factors[row] = 1 / scale;
+        lengths[row] = lengthOf(values[row], groups * kGroup);
+        greatests[row] = greatestMagnitude(values[row], groups * kGroup);
       }
+      const F32 scales = scalesOf(load(lengths), load(greatests));
+      storeUpTo(reinterpret_cast<float*>(lines), scales, rows.count);
+      store(factors, 1 / scales);
       for (int row = 0; row < rows.count; ++row) {
         for (int group = 0; group < groups; ++group) {
+          prefetch<true>(lines + (1 + row * groups + group) * kPanelLineBytes, kVectorBytes);
           roundGroup(values[row] + group * kGroup, factors[row], words[row][group]);
         }
       }
@@ -43,9 +45,9 @@ struct Int16Format {
     }
   }
 
-  SLIPSTREAM_INLINE static float scaleOf(const float* slice, int count) {
-    const float least = std::max(lengthOf(slice, count) / kPanelLength, greatestMagnitude(slice, count) / kMaxWord);
-    return least < INFINITY ? floatOf((bitsOf(least) + 0x7fffff) & 0x7f800000) : NAN;
+  SLIPSTREAM_INLINE static F32 scalesOf(F32 lengths, F32 greatests) {
+    const F32 least = greater(greatests / kMaxWord, lengths / kPanelLength);
+    return least < INFINITY ? F32((U32(least) + 0x7fffff) & 0x7f800000) : splat(NAN);
   }
 
   static float weight(const std::byte* panel, int lane, int input) {
