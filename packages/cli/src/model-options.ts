@@ -1,5 +1,5 @@
 import { type ModelOptions, streamableFolder } from "@slipstream/engine";
-import { chooseDevice } from "@slipstream/kernels";
+import { chooseDevice, type Device } from "@slipstream/kernels";
 import { ensureAddon } from "./ensure-addon.ts";
 import { fetchModel } from "./fetch-model.ts";
 import type { ModelFlags } from "./flags/engine.ts";
@@ -14,7 +14,7 @@ export async function resolveModelOptions(
   const { device, reason } = chooseDevice(flags.device);
   const { threads, quantize: quantization, kvCacheDtype: kvType, predictor } = flags;
   return {
-    options: { ...(await prepareWeights(model, flags)), device, threads, quantization, kvType, predictor },
+    options: { ...(await prepareWeights(model, flags, device)), device, threads, quantization, kvType, predictor },
     deviceReason: reason,
   };
 }
@@ -22,12 +22,12 @@ export async function resolveModelOptions(
 /** Downloads the model, and packs it if it is to be served from disk and its own files do not allow that. */
 export async function prepareWeights(
   model: string,
-  { revision, randomWeights, quantize: quantization, weightMemory, device: wanted }: ModelFlags,
+  { revision, randomWeights, quantize: quantization, weightMemory }: ModelFlags,
+  device: Device,
 ): Promise<Pick<ModelOptions, "folder" | "randomWeights" | "offload">> {
   const folder = await fetchModel(model, { revision, weights: !randomWeights });
   if (weightMemory === undefined) return { folder, randomWeights };
   await ensureAddon();
-  const { device } = chooseDevice(wanted);
   const streamable = await withProgressBar(`Packing ${model} into the cache`, (onProgress) =>
     streamableFolder({ folder, randomWeights, quantization, device, onProgress }),
   );

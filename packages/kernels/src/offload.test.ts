@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
@@ -142,6 +142,18 @@ describe.each(cpus.slice(0, 1))("reading from disk, on $name", (backend) => {
         );
       }
     }
+  });
+
+  it("fails when a checkpoint, which has no checksums, is saved again under it", async () => {
+    const path = newPath();
+    const program = storeInFile(syntheticProgram(TINY), path, false);
+    utimesSync(path, 0, 0);
+    await Driver.using(backend, program, budget(2 ** 20, true), async (driver) => {
+      const sequence = driver.admit();
+      await driver.span(sequence, [1], [SAMPLE]);
+      writeFileSync(path, readFileSync(path).reverse(), { flag: "r+" });
+      await expect(driver.span(sequence, [2], [SAMPLE])).rejects.toThrow(`${path} was modified`);
+    });
   });
 
   it("fails when the file is cut short under it", async () => {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <random>
+#include <stdexcept>
+#include <utility>
 
 namespace slipstream::offload {
 namespace {
@@ -57,11 +59,19 @@ Disk::Disk(const Program& program, std::span<std::byte> scratch) {
       const auto* source = std::get_if<FileSource>(&part.source);
       if (!source) continue;
       const DirectFile& file = files_.try_emplace(source->path, source->path).first->second;
+      if (!source->packed) unchecked_.insert(&file);
       sectorBytes_ = std::max(sectorBytes_, file.sectorBytes());
       if (!largest || file.bytes() > largest->bytes()) largest = &file;
     }
   }
   if (largest) costs_ = measureCosts(*largest, scratch);
+}
+
+Traffic Disk::finishStep() {
+  for (const DirectFile* file : unchecked_) {
+    if (file->wasModified()) throw std::runtime_error(file->path() + " was modified while it was being served");
+  }
+  return std::exchange(traffic_, {});
 }
 
 Extent Disk::extentOf(const FileSource& source, int64_t offsetBytes, size_t bytes) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 
 #include "offload/read_queue.h"
@@ -30,9 +31,13 @@ class Disk {
   Extent extentOf(const FileSource& source, int64_t offsetBytes, size_t bytes) const;
   const DiskCosts& costs() const { return costs_; }
   Traffic& traffic() { return traffic_; }
+  // Gives the traffic since the last call. Throws if a file without checksums has been written to, since the step may
+  // then have mixed two models.
+  Traffic finishStep();
 
  private:
   std::map<std::string, DirectFile> files_;
+  std::set<const DirectFile*> unchecked_;
   size_t sectorBytes_ = 0;  // the largest of any file
   DiskCosts costs_ = {};
   Traffic traffic_;

@@ -1,6 +1,7 @@
 #include "offload/read_queue.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #ifdef __linux__
 #include <linux/aio_abi.h>
@@ -39,6 +40,17 @@ int openDirect(const std::string& path) {
 #endif
 }
 
+int64_t modificationNs(int descriptor) {
+  struct stat status = {};
+  fstat(descriptor, &status);
+#ifdef __APPLE__
+  const timespec time = status.st_mtimespec;
+#else
+  const timespec time = status.st_mtim;
+#endif
+  return time.tv_sec * int64_t(1'000'000'000) + time.tv_nsec;
+}
+
 bool readsSmallSectors(int descriptor) {
   alignas(kBlockBytes) std::byte block[kBlockBytes];
   return pread(descriptor, block + kSmallSectorBytes, kSmallSectorBytes, kSmallSectorBytes) == kSmallSectorBytes;
@@ -48,11 +60,14 @@ bool readsSmallSectors(int descriptor) {
 
 DirectFile::DirectFile(std::string path) : path_(std::move(path)), descriptor_(openDirect(path_)) {
   if (descriptor_ < 0) fail(errno, "cannot read " + path_);
+  modifiedNs_ = modificationNs(descriptor_);
   bytes_ = lseek(descriptor_, 0, SEEK_END);
   sectorBytes_ = readsSmallSectors(descriptor_) ? kSmallSectorBytes : kBlockBytes;
 }
 
 DirectFile::~DirectFile() { close(descriptor_); }
+
+bool DirectFile::wasModified() const { return modificationNs(descriptor_) != modifiedNs_; }
 
 void ReadQueue::add(const Extent& extent, std::byte* destination, int& unfinished) {
   waiting_.push_back({extent, destination, &++unfinished});

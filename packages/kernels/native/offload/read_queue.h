@@ -29,12 +29,14 @@ class DirectFile {
   int64_t bytes() const { return bytes_; }
   // Reads start and end at multiples of this.
   size_t sectorBytes() const { return sectorBytes_; }
+  bool wasModified() const;
 
  private:
   const std::string path_;
   int descriptor_;
   int64_t bytes_;
   size_t sectorBytes_;
+  int64_t modifiedNs_;
 };
 
 // Whole sectors of a file. The last may reach past the file's end.

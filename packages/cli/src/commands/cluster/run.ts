@@ -26,9 +26,9 @@ const POLL_MS = 10;
 /** This process is the gateway. It serves for as long as NATS and any one worker live. */
 export async function runCluster(model: string, flags: ClusterFlags): Promise<void> {
   for (const server of SERVERS) requireProgram(server);
-  // Once, with one progress bar, and not by every worker.
+  // Once, with one progress bar, and not by every worker. Looking for a GPU here would take some of its memory.
   await ensureAddon();
-  await prepareWeights(model, flags);
+  await prepareWeights(model, flags, flags.device === "cuda" ? "cuda" : "cpu");
   const draftModel = draftModelOf(flags);
   if (draftModel !== undefined) await fetchModel(draftModel, { weights: !flags.randomWeights });
   const gpus = flags.device !== "cpu" && isBuilt("cuda") ? visibleGpus() : [];

@@ -22,7 +22,7 @@ class Offload {
 
   OffloadInfo info() const;
   // Since the last call.
-  offload::Traffic takeTraffic() { return std::exchange(disk_.traffic(), {}); }
+  offload::Traffic takeTraffic() { return disk_.finishStep(); }
 
  private:
   void loadPinned();

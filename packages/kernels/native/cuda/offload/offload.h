@@ -5,8 +5,6 @@
 // and routers always stay.
 #pragma once
 
-#include <utility>
-
 #include "cuda/offload/matrix_loader.h"
 #include "cuda/weights.h"
 #include "offload/budget.h"
@@ -36,7 +34,7 @@ class Offload {
 
   OffloadInfo info() const;
   // Since the last call.
-  offload::Traffic takeTraffic() { return std::exchange(disk_->traffic(), {}); }
+  offload::Traffic takeTraffic() { return disk_->finishStep(); }
 
  private:
   struct Dense {
