@@ -1,7 +1,10 @@
+import { setFlagsFromString } from "node:v8";
 import { BatchStore } from "@slipstream/cluster/batches";
 import type { BatchStoreFlags } from "../flags/batches.ts";
 
 export function openBatchStore(redisUrl: string, flags: BatchStoreFlags): BatchStore {
+  // By default V8 lets the heap reach four times what is live, and a large batch fills all of that with garbage.
+  setFlagsFromString("--heap-growing-percent=25");
   const scaled = (amount: number | undefined, unit: number) => amount && Math.ceil(amount * unit);
   return new BatchStore({
     redisUrl,

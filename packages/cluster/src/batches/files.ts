@@ -6,6 +6,8 @@ import { type StoredFile, toFile } from "./records.ts";
 
 /** Files travel to and from Redis in parts of about this size. */
 const PART_BYTES = 2 ** 20;
+/** An input is read in smaller ones, which are garbage before a collection can take them for long-lived. */
+const READ_BYTES = 2 ** 16;
 const MAX_LINES_A_READ = 1000;
 
 export type InputFacts = Pick<StoredFile, "name" | "rows" | "models">;
@@ -66,8 +68,8 @@ export class FileStore {
 
   /** An input's bytes, even if it was deleted while a batch reads it. */
   async *input(id: string): AsyncGenerator<Buffer> {
-    for (let at = 0; ; at += PART_BYTES) {
-      const part = await this.#connection.use((redis) => redis.getrangeBuffer(contentKey(id), at, at + PART_BYTES - 1));
+    for (let at = 0; ; at += READ_BYTES) {
+      const part = await this.#connection.use((redis) => redis.getrangeBuffer(contentKey(id), at, at + READ_BYTES - 1));
       if (part.length === 0) return;
       yield part;
     }
@@ -84,15 +86,17 @@ export class FileStore {
   }
 }
 
+/** Every part is the same memory, so that a large file leaves little for the garbage collector. */
 async function* inParts(bytes: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let pieces: Buffer[] = [];
+  const part = Buffer.allocUnsafe(PART_BYTES);
   let length = 0;
   for await (const piece of bytes) {
-    pieces.push(piece);
-    length += piece.length;
-    if (length < PART_BYTES) continue;
-    yield Buffer.concat(pieces);
-    [pieces, length] = [[], 0];
+    for (let at = 0; at < piece.length; ) {
+      const copied = piece.copy(part, length, at);
+      at += copied;
+      length = (length + copied) % PART_BYTES;
+      if (length === 0) yield part;
+    }
   }
-  if (length > 0) yield Buffer.concat(pieces);
+  if (length > 0) yield part.subarray(0, length);
 }

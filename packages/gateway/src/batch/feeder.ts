@@ -1,8 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Bucket, Head, RowPlace } from "@slipstream/cluster/batches";
 import type { Capacity } from "@slipstream/protocol";
+import type { Pause } from "./pause.ts";
 
-const POLL_MS = 10;
+/** How often it looks for room or chunks while no row ends. */
+const POLL_MS = 100;
 /** A worker's queue holds this share of what it runs, or this many, so that it lasts until its next announcement. */
 const BACKLOG_SHARE = 0.5;
 const LEAST_BACKLOG = 8;
@@ -33,12 +34,16 @@ export function chooseBucket(heads: readonly Head[], capacity: Capacity, sent: n
   return sent + foreign - running < Math.max(room, BACKLOG_SHARE * running, LEAST_BACKLOG) ? bucket : undefined;
 }
 
+export interface Feeding {
+  readonly source: ChunkSource;
+  /** Others may wake it when they have added chunks. */
+  readonly pause: Pause;
+  readonly signal: AbortSignal;
+  workers(): readonly Capacity[];
+}
+
 /** Hands chunks to a model's workers as they have room, until the signal aborts. Resolves when its rows have ended. */
-export async function feed(
-  source: ChunkSource,
-  workers: () => readonly Capacity[],
-  signal: AbortSignal,
-): Promise<void> {
+export async function feed({ source, pause, signal, workers }: Feeding): Promise<void> {
   const sent = new Map<string, number>();
   const running = new Set<Promise<void>>();
   const sentTo = ({ worker }: Capacity) => sent.get(worker) ?? 0;
@@ -54,8 +59,10 @@ export async function feed(
     await chunk.run(worker, ({ sequences }) => {
       open -= sequences;
       count(worker, -sequences);
+      pause.wake();
     });
     count(worker, -open);
+    pause.wake();
   }
 
   async function feedOne(): Promise<boolean> {
@@ -74,6 +81,6 @@ export async function feed(
     return false;
   }
 
-  while (!signal.aborted) if (!(await feedOne())) await sleep(POLL_MS);
+  while (!signal.aborted) if (!(await feedOne())) await pause.sleep(POLL_MS);
   await Promise.all(running);
 }

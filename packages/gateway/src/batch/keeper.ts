@@ -7,6 +7,7 @@ import type { Models } from "../path/models.ts";
 import { type ChunkSource, feed } from "./feeder.ts";
 import { linesOf } from "./input.ts";
 import { observeBatches } from "./metrics.ts";
+import { Pause } from "./pause.ts";
 import { type Page, planBatch } from "./plan.ts";
 import type { Rows } from "./rows.ts";
 
@@ -24,6 +25,11 @@ export interface KeeperOptions {
   readonly logger: Logger;
 }
 
+interface Feeder {
+  readonly pause: Pause;
+  abort(): void;
+}
+
 /**
  * One gateway's part in running all batches. Each second it looks at those that are unfinished, plans the new ones,
  * gives jobs to rows that lack them, and feeds their models' workers. It remembers nothing that matters: what fails or
@@ -35,12 +41,12 @@ export class Keeper {
   /** By batch id. Each aborts when its batch is no longer unfinished. */
   readonly #batchEnds = new Map<string, AbortController>();
   /** By model. */
-  readonly #feeders = new Map<string, AbortController>();
+  readonly #feeders = new Map<string, Feeder>();
   readonly #tended = new Set<string>();
   readonly #tasks = new Set<Promise<unknown>>();
   readonly #metrics = observeBatches();
+  readonly #pause = new Pause();
   #plans = 0;
-  #pause = new AbortController();
   #quietUntilMs = 0;
 
   constructor(options: KeeperOptions) {
@@ -50,23 +56,23 @@ export class Keeper {
 
   /** Sweeps now, or as soon as the sweep under way has ended. */
   wake(): void {
-    this.#pause.abort();
+    this.#pause.wake();
   }
 
   /** Stops its rows, and resolves when it has given their jobs up. */
   async close(): Promise<void> {
-    for (const controller of [this.#closing, this.#pause, ...this.#batchEnds.values(), ...this.#feeders.values()]) {
+    for (const controller of [this.#closing, ...this.#batchEnds.values(), ...this.#feeders.values()]) {
       controller.abort();
     }
+    this.wake();
     this.#metrics.close();
     await Promise.all(this.#tasks);
   }
 
   async #sweepUntilClosed(): Promise<void> {
     while (!this.#closing.signal.aborted) {
-      this.#pause = new AbortController();
       await this.#attempt(() => this.#sweep());
-      await sleep(SWEEP_MS, undefined, { signal: this.#pause.signal }).catch(() => {});
+      await this.#pause.sleep(SWEEP_MS);
     }
   }
 
@@ -98,6 +104,7 @@ export class Keeper {
         if (plans > 0) await this.#plan(batch);
         const [planned] = await store.work.catalog.find([batch.id]);
         if (planned?.status === "in_progress") await store.work.enqueue(planned);
+        this.#feeders.get(batch.model)?.pause.wake();
       });
     } finally {
       this.#tended.delete(batch.id);
@@ -128,9 +135,9 @@ export class Keeper {
         return { rows: claim.rows, run };
       },
     };
-    const controller = new AbortController();
-    this.#feeders.set(model, controller);
-    this.#spawn(() => feed(source, () => service.capacity(model), controller.signal));
+    const [controller, pause] = [new AbortController(), new Pause()];
+    this.#feeders.set(model, { pause, abort: () => controller.abort() });
+    this.#spawn(() => feed({ source, pause, signal: controller.signal, workers: () => service.capacity(model) }));
   }
 
   async #runChunk({ batchId, rows: places }: Claim, worker: string, ended: (row: RowPlace) => void): Promise<void> {
@@ -186,7 +193,7 @@ export class Keeper {
   }
 }
 
-function abortAllBut(controllers: Map<string, AbortController>, kept: ReadonlySet<string>): void {
+function abortAllBut(controllers: Map<string, { abort(): void }>, kept: ReadonlySet<string>): void {
   for (const [name, controller] of controllers) {
     if (kept.has(name)) continue;
     controller.abort();

@@ -7,6 +7,7 @@ import type { Logger } from "../failure.ts";
 import { RequestPath } from "../path/request-path.ts";
 import { type ChunkSource, feed, type TakenChunk } from "./feeder.ts";
 import { type Line, linesOf } from "./input.ts";
+import { Pause } from "./pause.ts";
 import { type Page, planBatch } from "./plan.ts";
 import { Rows } from "./rows.ts";
 import { bucketName } from "./shape.ts";
@@ -56,7 +57,7 @@ export async function runLocalBatch(options: LocalBatch): Promise<void> {
     const endings = chunk.rows.map((row) => runRow(row, worker).then(() => ended(row)));
     await Promise.all(endings).catch((error: unknown) => ending.abort(failures.push(error)));
   });
-  if (chunks.length > 0) await feed(source, () => service.capacity(model), signal);
+  if (chunks.length > 0) await feed({ source, signal, pause: new Pause(), workers: () => service.capacity(model) });
   if (failures.length > 0) throw failures[0];
 }
 

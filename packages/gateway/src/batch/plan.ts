@@ -8,7 +8,7 @@ import { type Shape, shapeOf } from "./shape.ts";
 /** Rows that are tokenised at once. The rest of libuv's four threads stay free for online requests. */
 const LANES = 2;
 /** What has been learned is handed over after this much input. */
-const PAGE_BYTES = 256 * 1024;
+const PAGE_BYTES = 64 * 1024;
 
 /** What planning has learned of some rows. */
 export interface Page {
