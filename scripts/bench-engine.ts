@@ -2,13 +2,13 @@
  * Times the engine with no gateway. `npx tsx scripts/bench-engine.ts` measures its TypeScript, over a runner that costs
  * nothing. With `MODEL [TARGET_STEP_MS]` it measures the device's idle share, and the gaps that a long prompt causes.
  */
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DEFAULT_LIMITS, type Engine, startEngine } from "@slipstream/engine";
-import { chooseDevice, type Plan, type StepResult } from "@slipstream/kernels";
+import { chooseDevice } from "@slipstream/kernels";
 import { resolveModel } from "@slipstream/model";
 import { lookupDrafter } from "../packages/engine/src/draft/lookup-drafter.ts";
+import { FreeRunner } from "../packages/engine/src/testing/free-runner.ts";
 import { complete, requestOf, tokensOf } from "../packages/engine/src/testing/requests.ts";
-import { TOY_VOCABULARY, TokenRunner } from "../packages/engine/src/testing/token-runner.ts";
 import { engineOver } from "../packages/engine/src/testing/toy-engine.ts";
 
 const FREE_CASES = [
@@ -18,16 +18,6 @@ const FREE_CASES = [
   { streams: 2048, requests: 6, promptTokens: 128, maxTokens: 128 },
 ];
 let lastSeed = 0;
-
-class FreeRunner extends TokenRunner {
-  override submit({ targets, tokens }: Plan): Promise<StepResult> {
-    const none = { logprobs: new Float32Array(0), topTokens: new Int32Array(0), topLogprobs: new Float32Array(0) };
-    const busyMs = 1 + tokens.length / 400;
-    // Lookup finds short matches in these all the time, and none of them goes on.
-    const sampled = targets.map(() => Math.random() * TOY_VOCABULARY);
-    return nextTurn({ tokens: sampled, ...none, topStride: 0, busyMs, idleMs: 0.1 });
-  }
-}
 
 function freshRequest(promptTokens: number, maxTokens: number) {
   return requestOf(tokensOf(++lastSeed, promptTokens), { maxTokens });

@@ -48,6 +48,7 @@ describe("with OpenAI's client", () => {
     const good = [
       ...rowsOf(20),
       chat(1, "똠방각하\u2028next", { logprobs: true, top_logprobs: 2 }),
+      chat(7, "Pick one", { structured_outputs: { choice: ["yes", "no"] } }),
       chat(2, "Hello", { n: 3, stop: ["e"], temperature: 1.4 }),
       { custom_id: 1, body: { prompt: [[5, 6], "text"], n: 2, echo: true, logprobs: 1, max_tokens: 3, seed: 0 } },
     ];
@@ -60,11 +61,12 @@ describe("with OpenAI's client", () => {
     ];
     const content = jsonLines([bad[0], ...good, ...bad.slice(1)]);
     const created = await submit(client, content);
-    expect(created).toMatchObject({ object: "batch", model: "tiny", request_counts: { total: 28 } });
+    expect(created).toMatchObject({ object: "batch", model: "tiny", request_counts: { total: 29 } });
 
     const { batch, answers, errors } = await resultsOf(client, created.id);
-    expect(batch.request_counts).toEqual({ total: 28, completed: 23, failed: 5 });
+    expect(batch.request_counts).toEqual({ total: 29, completed: 24, failed: 5 });
     await expectOnlineAnswers(client, good, answers);
+    expect(answers[21].response.body.choices[0].message.content).toMatch(/^(yes|no)$/);
     expect(
       errors.map(({ custom_id, response }) => [custom_id, response.status_code, response.body.error.param]),
     ).toEqual([
@@ -197,6 +199,8 @@ describe("an upload", () => {
       ['{"custom_id":1}\n{"custom_id":"1"}', "line 2: the same custom_id as on line 1"],
       ['{"body":{}}', "line 1: custom_id must be a string"],
       [Buffer.from(`\ufeff${first}`, "utf16le"), "line 1: not UTF-8 text"],
+      [`[\n${first},\n${second}\n]`, "line 1: the file is a JSON array"],
+      [`${first}\r${second}\r`, "line 1: the lines end with CR alone"],
       ["\n\n", "the file has no rows"],
       [`${first}\n${" ".repeat(9e6)}`, "line 2: longer than the limit of 8388608 bytes"],
       [jsonLines(Array.from({ length: 100_001 }, (_, custom_id) => ({ custom_id }))), "limit of 100000 rows"],

@@ -130,6 +130,8 @@ export class InputCheck {
 
   #check({ number, index, bytes }: Line): void {
     if (index >= INPUT_LIMITS.rows) throw refusal(`the file has more than the limit of ${INPUT_LIMITS.rows} rows`);
+    const form = index === 0 ? otherForm(bytes) : undefined;
+    if (form !== undefined) throw refusal(`line ${number}: ${form}; expected one JSON object on each line`);
     try {
       const { customId, model } = parseRow(bytes, `line ${number}`);
       const first = this.#lineNumbers.get(String(customId));
@@ -146,6 +148,13 @@ export class InputCheck {
     const parts = this.#problems.map((problem) => problem.split("; "));
     return refusal([...parts.map(([what]) => what), ...new Set(parts.flatMap(([, ...advice]) => advice))].join("; "));
   }
+}
+
+/** What a file is, if its first line shows that all of it is in another form. */
+function otherForm(firstLine: Buffer): string | undefined {
+  const text = firstLine.toString();
+  if (/^\s*\[/.test(text)) return "the file is a JSON array";
+  return /\}\r+\{/.test(text) ? "the lines end with CR alone, and not with LF or CRLF" : undefined;
 }
 
 export function checkInputSize(bytes: number): void {
