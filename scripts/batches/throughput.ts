@@ -7,13 +7,23 @@ import { percentile } from "../percentile.ts";
 import { Seeded } from "../seeded.ts";
 import { BUSY_SECONDS, fileOf, MODEL, secondsOf, submit, until, withBench } from "./rig.ts";
 
-/** The model's shape with fewer layers, so that prefixes of several times the cache take seconds and not minutes. */
-const LAYERS = 6;
+const UNSHARED = { prefixes: 1, prefixTokens: 0, ownTokens: 384, cacheTokens: 32_768, clients: [128] };
 
+/** The model has 30 layers. With fewer, prefixes of several times the cache take seconds and not minutes. */
 const WORKLOADS = {
   // The 48 prefixes are three times the cache.
-  shared: { prefixes: 48, prefixTokens: 512, rows: 192, ownTokens: 128, cacheTokens: 8192, clients: [4, 16, 64] },
-  unshared: { prefixes: 1, prefixTokens: 0, rows: 1024, ownTokens: 384, cacheTokens: 32_768, clients: [128] },
+  shared: {
+    layers: 6,
+    prefixes: 48,
+    prefixTokens: 512,
+    rows: 192,
+    ownTokens: 128,
+    cacheTokens: 8192,
+    clients: [4, 16, 64],
+  },
+  unshared: { ...UNSHARED, layers: 6, rows: 1024 },
+  // Here a full step misses the target, so the batch's steps are cut short.
+  paced: { ...UNSHARED, layers: 30, rows: 256 },
 };
 
 /** Shuffled, with outputs of 4 to 32 tokens, and for one row in sixteen of 128. */
@@ -29,9 +39,9 @@ function bodiesOf({ prefixes, prefixTokens, rows, ownTokens }: typeof WORKLOADS.
   return random.shuffled(bodies);
 }
 
-async function writeShallowModel(folder: string): Promise<string> {
+async function writeModel(folder: string, layers: number): Promise<string> {
   const files = await readTextFiles(await resolveModel(MODEL, { weights: false }));
-  const config = JSON.stringify({ ...JSON.parse(files["config.json"] as string), num_hidden_layers: LAYERS });
+  const config = JSON.stringify({ ...JSON.parse(files["config.json"] as string), num_hidden_layers: layers });
   const path = join(folder, "model");
   await mkdir(path);
   for (const [name, text] of Object.entries({ ...files, "config.json": config }))
@@ -56,7 +66,12 @@ async function sendBatch(client: OpenAI, bodies: readonly object[]): Promise<voi
 export function measureThroughput(kind: keyof typeof WORKLOADS, rounds: number): Promise<void> {
   const workload = WORKLOADS[kind];
   return withBench(async ({ folder, start }) => {
-    const model = [await writeShallowModel(folder), "--random-weights", "--kv-cache-tokens", `${workload.cacheTokens}`];
+    const model = [
+      await writeModel(folder, workload.layers),
+      "--random-weights",
+      "--kv-cache-tokens",
+      `${workload.cacheTokens}`,
+    ];
     const [usual, saturated] = await Promise.all([
       start("serve", ...model),
       start("serve", ...model, "--name", "saturated", "--target-step-ms", "600000"),

@@ -9,6 +9,8 @@ const LAST_TURN = 2 ** 21 - 1;
 /** How long the head of a queue is believed, unless this gateway took it. */
 const HEAD_AGE_MS = 250;
 const RENEWALS_A_LOCK = 3;
+/** An open queue holds a connection and a timer, so one that has not been used for this long is closed. */
+const IDLE_MS = 60_000;
 
 interface JobData {
   readonly batchId: string;
@@ -43,7 +45,7 @@ function queueName(model: string, { promptTokens, totalTokens }: Bucket): string
 export class ChunkQueues {
   readonly #connection: DataConnection;
   readonly #lockMs: number;
-  readonly #open = new Map<string, Promise<BucketQueue>>();
+  readonly #open = new Map<string, { readonly opening: Promise<BucketQueue>; usedAtMs: number }>();
   /** For each model, the buckets of its running batches, by queue name. */
   #buckets = new Map<string, Map<string, Bucket>>();
 
@@ -63,6 +65,11 @@ export class ChunkQueues {
     // BullMQ's own timer stops for good at its first error, as when Redis is full.
     const names = [...this.#buckets.values()].flatMap((ofModel) => [...ofModel.keys()]);
     await Promise.all(names.map((name) => this.#use(name, ({ worker }) => worker.startStalledCheckTimer())));
+    for (const [name, { opening, usedAtMs }] of this.#open) {
+      if (performance.now() < usedAtMs + IDLE_MS) continue;
+      this.#open.delete(name);
+      await opening.then(closeQueue, () => {});
+    }
   }
 
   async heads(model: string): Promise<Head[]> {
@@ -111,7 +118,7 @@ export class ChunkQueues {
   }
 
   async close(): Promise<void> {
-    await Promise.allSettled(Array.from(this.#open.values(), (opening) => opening.then(closeQueue)));
+    await Promise.allSettled(Array.from(this.#open.values(), ({ opening }) => opening.then(closeQueue)));
   }
 
   #hold(job: Job<JobData>, token: string): Claim {
@@ -126,12 +133,10 @@ export class ChunkQueues {
   }
 
   #use<Reply>(name: string, work: (open: BucketQueue) => Promise<Reply>): Promise<Reply> {
-    let opening = this.#open.get(name);
-    if (opening === undefined) {
-      opening = this.#openQueue(name);
-      this.#open.set(name, opening);
-      opening.catch(() => this.#open.delete(name));
-    }
+    const known = this.#open.get(name);
+    const opening = known?.opening ?? this.#openQueue(name);
+    this.#open.set(name, { opening, usedAtMs: performance.now() });
+    if (known === undefined) opening.catch(() => this.#open.delete(name));
     return this.#connection.use(async () => work(await opening));
   }
 
