@@ -23,6 +23,7 @@ import { FREE_PORTS, start } from "./support/slipstream-process.ts";
 
 vi.setConfig({ testTimeout: 180_000 });
 
+const lockMs = 600;
 const ROWS = rowsOf(300);
 const seedOf = ({ sampling }) => Number(sampling.seed);
 const isLast = (request) => seedOf(request) === ROWS.length - 1;
@@ -42,7 +43,7 @@ async function addGatedWorker(natsUrl, holds = (_request) => false) {
 
 async function addClusterGateway(natsUrl, redisUrl, workers = 1) {
   const service = await addClient(natsUrl, workers);
-  return { service, ...(await addGateway(service, { redisUrl })) };
+  return { service, ...(await addGateway(service, { redisUrl, lockMs })) };
 }
 
 async function startProcess(...args) {
@@ -53,7 +54,7 @@ async function startProcess(...args) {
 
 async function startGatewayProcess(natsUrl, redisUrl) {
   const brokers = ["--nats", natsUrl, "--redis", redisUrl];
-  const gateway = await startProcess("gateway", ...FREE_PORTS, ...brokers, "--batch-lock-timeout", "0.6");
+  const gateway = await startProcess("gateway", ...FREE_PORTS, ...brokers, "--batch-lock-timeout", `${lockMs / 1000}`);
   const client = clientOf(gateway.httpUrl);
   await expect.poll(async () => (await client.models.list()).data).toHaveLength(1);
   return { ...gateway, client, metrics: async () => (await fetch(`${gateway.httpUrl}/metrics`)).text() };
@@ -79,7 +80,7 @@ test.each([
 ])("Redis is killed, and its append-only file loses %s", async (_, keptShare) => {
   const redis = await addRedis();
   const engine = new GatedEngine().hold(isLast);
-  const { client, store } = await addGateway(engine, { redisUrl: redis.url });
+  const { client, store } = await addGateway(engine, { redisUrl: redis.url, lockMs });
   // No gateway may begin on the batch before the file's size has been noted.
   const unseen = vi.spyOn(store.work, "unfinished").mockResolvedValue([]);
   const { id } = await submit(client, ROWS);
@@ -99,13 +100,13 @@ test.each([
 test("a gateway is killed while it enqueues, and another adds the missing jobs", async () => {
   const { natsUrl, redis } = await addBrokers();
   await addGatedWorker(natsUrl);
-  // Passes the gateway's commands on to Redis, up to the one that adds the job of the fourth chunk.
+  // Passes the gateway's commands on to Redis, up to one that adds a job for the fourth chunk or a later one.
   let isCut = false;
   const relay = createServer((socket) => {
     const toRedis = connect(Number(new URL(redis.url).port), "127.0.0.1").on("error", () => {});
     toRedis.pipe(socket.on("error", () => {}).on("close", () => toRedis.end()));
     socket.on("data", (bytes) => {
-      const at = bytes.toString("latin1").search(/batch_[0-9a-f]{32}-3\D/);
+      const at = bytes.toString("latin1").search(/batch_[0-9a-f]{32}-[3-9]\D/);
       if (!isCut) toRedis.write(at < 0 ? bytes : bytes.subarray(0, at));
       isCut ||= at >= 0;
     });
@@ -143,7 +144,7 @@ test("a gateway is frozen past its locks, and what it does after the thaw counts
 test("two gateways run the last rows of one batch at once", async () => {
   const redis = await addRedis();
   const engines = [new GatedEngine().hold(() => true), new GatedEngine().hold(() => true)];
-  const [{ client }] = await Promise.all(engines.map((engine) => addGateway(engine, { redisUrl: redis.url })));
+  const [{ client }] = await Promise.all(engines.map((engine) => addGateway(engine, { redisUrl: redis.url, lockMs })));
   const rows = rowsOf(1, () => ({ seed: undefined }));
   const { id } = await submit(client, rows);
   // Each time that the job is lost, the row gets another, and sooner or later the other gateway takes that.
@@ -167,7 +168,7 @@ test("two gateways run the last rows of one batch at once", async () => {
 test("a Redis that fills up refuses uploads, lets files be deleted, and only pauses a batch", async () => {
   const redis = await addRedis();
   const engine = new GatedEngine().hold(() => true);
-  const { client, errors } = await addGateway(engine, { redisUrl: redis.url });
+  const { client, errors } = await addGateway(engine, { redisUrl: redis.url, lockMs });
   const spare = await upload(client, jsonLines(rowsOf(1)));
   const { id } = await submit(client, ROWS);
   await expect.poll(() => engine.held.size).toBeGreaterThan(0);

@@ -32,7 +32,8 @@ const refusal = (code, text) => ({ status: code, message: expect.stringContainin
 const isLong = ({ maxTokens }) => maxTokens === 99;
 /** The last of them is the one that `isLong` picks. */
 const rowsWithLong = (count) => rowsOf(count, (index) => (index === count - 1 ? { max_tokens: 99 } : {}));
-const dataKeys = async (redis) => (await redis.call("KEYS", "*")).filter((key) => !/:(queue:|models$)/.test(key));
+const dataKeys = async (redis) =>
+  (await redis.call("KEYS", "*")).filter((key) => !/:(queue:|models$|lease$)/.test(key));
 
 describe("with OpenAI's client", () => {
   test("each result of a real model equals the same request sent online, and a bad row is one error", async () => {
@@ -281,7 +282,7 @@ describe("Redis", () => {
   });
 
   test("pauses the batch of a tenant whose results pass the quota, and no other's", async () => {
-    const { client, engine, httpUrl } = await setUp({ quotaBytes: 100_000 });
+    const { client, engine, httpUrl } = await setUp({ quotaBytes: 100_000, lockMs: 600 });
     const spare = await upload(client, jsonLines([{ custom_id: "spare", body: "x".repeat(90_000) }]));
     const rows = [...rowsOf(20), { custom_id: "last", body: { prompt: [1], max_tokens: 99, seed: 1 } }];
     engine.hold(isLong);
@@ -299,15 +300,14 @@ describe("Redis", () => {
   test("keeps an unfinished batch for good, and all else for the stated time", async () => {
     const retentionMs = 3_600_000;
     const { client, engine, redis } = await setUp({ retentionMs });
-    const lifetimes = async (pattern) =>
-      Promise.all((await dataKeys(redis)).filter((key) => pattern.test(key)).map((key) => redis.call("PTTL", key)));
+    const lifetimes = async () => Promise.all((await dataKeys(redis)).map((key) => redis.call("PTTL", key)));
     engine.hold(isLong);
     const { id } = await submit(client, [...rowsWithLong(3), { custom_id: "bad" }]);
     await expect.poll(() => completedRows(client, id)).toBe(2);
-    expect(new Set(await lifetimes(/(?<!lease)$/))).toEqual(new Set([-1]));
+    expect(new Set(await lifetimes())).toEqual(new Set([-1]));
     engine.hold(() => false);
     const { batch } = await resultsOf(client, id);
-    const left = await lifetimes(/(?<!lease)$/);
+    const left = await lifetimes();
     expect(left.filter((ms) => ms < retentionMs / 2 || ms > retentionMs)).toEqual([]);
     expect((await client.files.retrieve(batch.output_file_id)).expires_at).toBe(batch.completed_at + 3600);
   });
@@ -323,7 +323,7 @@ describe("Redis", () => {
     expect([batch.request_counts, answers, errors]).toEqual([{ total: 3, completed: 1, failed: 1 }, [1], [4]]);
     await client.delete(`/batches/${id}`);
     expect(await save(1, false, "5\n")).toBe(false);
-    expect((await redis.call("KEYS", `*${id.slice(6)}*`)).filter((key) => !/:(queue:.*|lease)$/.test(key))).toEqual([]);
+    expect((await dataKeys(redis)).filter((key) => key.includes(id.slice(6)))).toEqual([]);
   });
 
   test("data of format 1 is read and its batch goes on, and a later format is refused by name", async () => {

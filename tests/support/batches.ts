@@ -73,9 +73,9 @@ export function clientOf(httpUrl: string, apiKey = "default"): OpenAI {
   return new OpenAI({ baseURL: `${httpUrl}/v1`, apiKey, maxRetries: 0 });
 }
 
-/** A gateway in this process. Each API key is its tenant's name. */
+/** A gateway in this process. Each API key is its tenant's name. By default no stall of a test costs it a lock. */
 export async function addGateway(service: PacedService, options: StoreOptions) {
-  const store = new BatchStore({ lockMs: 600, ...options });
+  const store = new BatchStore({ lockMs: 600_000, ...options });
   const errors: object[] = [];
   const gateway = await startGateway({
     ...{ service, host: "127.0.0.1", port: 0, grpcPort: 0, tenantOf: (key) => key, batching: { store, service } },
