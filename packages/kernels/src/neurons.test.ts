@@ -151,6 +151,17 @@ describe.each(cpuBackends)("ReLU layers on $name", (backend) => {
     expect(Math.min(other.windowHits, other.windowMisses)).toBeGreaterThan(0);
   });
 
+  it("run naively in a step with no outputs, where the last layer has no rows", async () => {
+    const program = await storeInPack(syntheticProgram(RELU), newPath());
+    const run = (options) =>
+      Driver.using(backend, program, options, async (driver) => {
+        const sequence = driver.admit({ topLogprobs: 2 });
+        await driver.span(sequence, [1, 2, 3], []);
+        return driver.span(sequence, [4], [SAMPLE]);
+      });
+    expect(await run(budget(2 ** 20, true))).toEqual(await run({}));
+  });
+
   it("fail on a changed bit in either half of a bundle", async () => {
     const path = newPath();
     const program = await storeInPack(withSharpPredictors(syntheticProgram(RELU)), path);

@@ -19,7 +19,7 @@ class Neurons final : public NeuronKernels {
   }
 
   void add(const NeuronCall& call, std::span<const HeldNeuron> neurons) override {
-    if (neurons.empty()) return;
+    if (neurons.empty() || call.rows.empty()) return;
     if (call.layout.up) withRowCodec(call.layout.up->type, [&]<typename C>(C) { activateAll<C>(call, neurons); });
     withRowCodec(call.layout.down.type, [&]<typename C>(C) { addAll<C>(call, neurons); });
   }
