@@ -29,10 +29,10 @@ void BundleReader::request(std::vector<Bundle> bundles) {
   for (Bundle& bundle : bundles) {
     const size_t bundleBytes = mostRingBytes(bundle);
     if (!batch || batch->bytes + bundleBytes > batchBytes_) batch = &batches_.emplace_back();
-    for (const Rows& rows : bundle) {
-      const size_t spareBytes = batchBytes_ - std::min(batchBytes_, batch->bytes + bundleBytes);
-      addTo(*batch, rows, std::min(spareBytes, disk_.costs().worthwhileGapBytes()));
-    }
+    const size_t spareBytes = batchBytes_ - std::min(batchBytes_, batch->bytes + bundleBytes);
+    const size_t gapBytes = std::min(spareBytes, disk_.costs().worthwhileGapBytes());
+    // What lies between one bundle's own rows belongs to the bundles around it, and would be read twice.
+    for (const Rows& rows : bundle) addTo(*batch, rows, &rows == &bundle.front() ? gapBytes : 0);
     assert(batch->bytes <= ring_.size());
     batch->bundles.push_back(std::move(bundle));
   }
