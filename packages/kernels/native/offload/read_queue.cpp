@@ -113,7 +113,7 @@ ReadQueue::ReadQueue(Traffic& traffic)
   if (!spareContexts.empty()) {
     context_ = spareContexts.back();
     spareContexts.pop_back();
-  } else if (syscall(SYS_io_setup, kMaxReadsInFlight, &context_) < 0 && errno != ENOSYS) {
+  } else if (syscall(SYS_io_setup, kMaxReadsInFlight, &context_) < 0 && errno != ENOSYS && errno != EPERM) {
     fail(errno, "cannot set up asynchronous reads (see the sysctl fs.aio-max-nr)");
   }
 }

@@ -1,7 +1,7 @@
 // Direct reads, many at a time, with no thread of their own: the kernel works on them while the caller computes.
 //
 // This is Linux's native asynchronous I/O, since container runtimes forbid io_uring by default. Where there is none,
-// each read finishes as it is submitted.
+// or a seccomp profile forbids it too, each read finishes as it is submitted.
 #pragma once
 
 #include <cstddef>
