@@ -149,6 +149,16 @@ describe("packing", () => {
     expect(readdirSync(copy.path)).toEqual(readdirSync(folder.path));
   });
 
+  test.each([
+    ["weights.slipstream", "thesis.pdf.partial"],
+    ["weights.slipstream.old.partial", "config.json"],
+  ])("does not take %s and %s for what a killed run left", async (...names) => {
+    const outputPath = newPath();
+    for (const name of names) writeFileSync(join(outputPath, name), "");
+    await expect(writePack({ folder, outputPath })).rejects.toThrow("is not empty");
+    expect(readdirSync(outputPath).sort()).toEqual(names.sort());
+  });
+
   test("into the cache happens only where a checkpoint cannot stream, and once", async () => {
     const cache = newPath();
     vi.stubEnv("HF_ASSETS_CACHE", cache);

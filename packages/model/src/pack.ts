@@ -1,5 +1,5 @@
 /** The files of a pack, and what its manifest says. docs/offload.md defines the format. */
-import { hash } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
@@ -13,7 +13,7 @@ import { readTextFiles, TEXT_FILES } from "./text/files.ts";
 export const MANIFEST_FILE = "pack.json";
 export const ROWS_FILE = "weights.slipstream";
 /** Ends the name of a file that is still being written. */
-export const PARTIAL = ".partial";
+const PARTIAL_SUFFIX = /\.[0-9a-f-]{36}\.partial$/;
 /** Every release opens all the versions before its own. */
 export const FORMAT_VERSION = 1;
 
@@ -54,15 +54,22 @@ export function manifestText(contents: Manifest): string {
   return `${JSON.stringify({ version: FORMAT_VERSION, checksum: checksumOf(JSON.stringify(contents)), contents })}\n`;
 }
 
+/** Where a file is written, until all of it is on the disk. */
+export function partialPathOf(path: string): string {
+  return `${path}.${randomUUID()}.partial`;
+}
+
+const finalName = (name: string): string => name.replace(PARTIAL_SUFFIX, "");
+
 /** The manifest is written last, so rows without one are what an interrupted `pack` left. */
 function isUnfinishedPack(names: readonly string[]): boolean {
-  return !names.includes(MANIFEST_FILE) && names.some((name) => name.startsWith(ROWS_FILE));
+  return !names.includes(MANIFEST_FILE) && names.map(finalName).includes(ROWS_FILE);
 }
 
 /** Whether a folder with these names holds an unfinished pack, and nothing that anyone else put there. */
 export function areLeftovers(names: readonly string[]): boolean {
-  const ownNames = [ROWS_FILE, ...TEXT_FILES.map((name) => name.split("/")[0])];
-  return isUnfinishedPack(names) && names.every((name) => ownNames.includes(name) || name.endsWith(PARTIAL));
+  const ownNames = [ROWS_FILE, MANIFEST_FILE, ...TEXT_FILES.map((name) => name.split("/")[0])];
+  return isUnfinishedPack(names) && names.every((name) => ownNames.includes(finalName(name)));
 }
 
 /** Where the packs go that nobody asked for by name. */

@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { type Device, layOutPack, type PackLayout, type Predictor, writePackRows } from "@slipstream/kernels";
@@ -8,8 +7,8 @@ import {
   MANIFEST_FILE,
   type Manifest,
   manifestText,
-  PARTIAL,
   type PackQuantization,
+  partialPathOf,
   ROWS_FILE,
   textChecksums,
 } from "@slipstream/model/pack";
@@ -110,7 +109,7 @@ async function writeRows(file: FileHandle, layout: PackLayout, { onProgress, sig
 
 /** A file gets its name only once all of it is on the disk. */
 async function publish(path: string, write: (file: FileHandle) => Promise<void>): Promise<void> {
-  const partialPath = `${path}.${randomUUID()}${PARTIAL}`;
+  const partialPath = partialPathOf(path);
   await mkdir(dirname(path), { recursive: true });
   const file = await open(partialPath, "wx");
   try {
