@@ -1,12 +1,13 @@
 /**
  * The five rows of "LLM in a flash", and the exact mode, for a pack that was written with --calibrate and no --quantize.
  *
- *   npx tsx scripts/bench-neurons.ts PACK TEXT_FILE [--window 0.25] [--tokens 128] [--rounds 3]
+ *   npx tsx scripts/bench-neurons.ts PACK TEXT_FILE [--window 0.25] [--tokens 96] [--rounds 5]
  *
  * Every mode decodes the same held-out text, a token a step, and must give the log-probabilities of a run from memory.
  * The modes take each round in turn. The layouts that no pack has are written beside PACK, and removed.
  */
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { mkdtemp, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
@@ -40,8 +41,8 @@ const { values: flags, positionals } = parseArgs({
   options: {
     /** The share of the neurons that the windows hold. */
     window: { type: "string", default: "0.25" },
-    tokens: { type: "string", default: "128" },
-    rounds: { type: "string", default: "3" },
+    tokens: { type: "string", default: "96" },
+    rounds: { type: "string", default: "5" },
   },
 });
 const [packPath, textPath] = positionals;
@@ -50,6 +51,7 @@ const backend = backendsUnderTest()[0] as Backend;
 const blocks = Array.from({ length: LIMITS.maxPositions / BLOCK_TOKENS }, (_, block) => block);
 
 interface Round {
+  readonly promptMs: number;
   readonly msPerToken: number;
   readonly logprobs: readonly number[];
   readonly traffic: readonly DiskTraffic[];
@@ -93,11 +95,12 @@ async function decode({ program, runner, rounds }: Mode, text: readonly number[]
     const span = { slot: 0, start, tokens: text.slice(start, end), targets: text.slice(end, end + 1), tables };
     return runner.submit(assemblePlan(program, [{ ...PLAIN_ADMISSION, slot: 0, topLogprobs: 0 }], [span]));
   };
-  await step(0, PROMPT_TOKENS);
+  const { busyMs: promptMs } = await step(0, PROMPT_TOKENS);
   const results: StepResult[] = [];
   const startMs = performance.now();
   for (let at = PROMPT_TOKENS; at < PROMPT_TOKENS + tokens; at++) results.push(await step(at, at + 1));
   rounds.push({
+    promptMs,
     msPerToken: (performance.now() - startMs) / tokens,
     logprobs: results.flatMap((result) => [...result.logprobs]),
     traffic: results.flatMap((result) => result.traffic ?? []),
@@ -121,6 +124,7 @@ function row(name: string, mode: Mode, naive: Mode): string[] {
     mean("waitMs").toFixed(1),
     `${msOf(mode).toFixed(1)} (${mode.rounds.map((round) => round.msPerToken.toFixed(1)).join(", ")})`,
     `${(msOf(naive) / msOf(mode)).toFixed(1)}x`,
+    median(mode.rounds.map((round) => round.promptMs)).toFixed(0),
   ];
 }
 
@@ -139,6 +143,8 @@ try {
   const plain = { ...exact, operations: exact.operations.map((operation) => ({ ...operation, sparse: false })) };
   const dense = await storeInPack(plain, join(scratch, "dense"));
   const unbundled = await storeInPack(predicting, join(scratch, "unbundled"), "none", { bundled: false });
+  // The disk is measured at each load, and must not be busy writing.
+  execFileSync("sync", [join(scratch, "dense"), join(scratch, "unbundled")]);
   const memory = { dense: await load(dense), exact: await load(exact), predicting: await load(predicting) };
   const halfBytes = Math.floor(sum(memory.dense.runner.info.matrixBytes) / 2);
   const naive = await load(dense, { weightMemoryBytes: halfBytes, naive: true });
@@ -159,8 +165,10 @@ try {
       assert.deepEqual(mode.rounds[round]?.logprobs, expected, `${name} differs from memory`);
     }
   }
-  console.log(naive.runner.info.description, JSON.stringify(naive.runner.info.offload));
-  console.log("mode | MB held | MB a token | reads a token | window hits | ms waiting | ms a token (by round) | speed");
+  for (const [name, { runner }] of modes) console.log(name, JSON.stringify(runner.info.offload));
+  console.log(
+    "mode | MB held | MB a token | reads a token | window hits | ms waiting | ms a token (by round) | speed | prompt ms",
+  );
   for (const [name, mode] of modes) console.log(row(name, mode, naive).join(" | "));
   for (const [name, mode] of Object.entries(memory)) console.log(row(`in memory, ${name}`, mode, naive).join(" | "));
 } finally {
