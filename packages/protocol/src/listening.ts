@@ -1,5 +1,10 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { BlockList, isIPv6 } from "node:net";
 import { SlipstreamError } from "./error.ts";
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet("127.0.0.0", 8);
+LOOPBACK.addAddress("::1", "ipv6");
 
 /** What every role tells an orchestrator. A check gives the reason that it fails, or nothing if it passes. */
 export interface Probes {
@@ -34,4 +39,8 @@ export function listenFailure(cause: unknown, host: string, port: number, portFl
     ? `port ${port} on ${host} is already in use; choose another with ${portFlag}`
     : `cannot listen on port ${port} of ${host}: ${detail}`;
   return new SlipstreamError("unavailable", message, { cause });
+}
+
+export function isLoopbackAddress(address: string): boolean {
+  return LOOPBACK.check(address, isIPv6(address) ? "ipv6" : "ipv4");
 }

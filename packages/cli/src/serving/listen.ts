@@ -1,13 +1,9 @@
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
-import { type AddressInfo, BlockList, createServer, type Server } from "node:net";
-import { listenFailure, SlipstreamError } from "@slipstream/protocol";
+import { type AddressInfo, createServer, type Server } from "node:net";
+import { isLoopbackAddress, listenFailure, SlipstreamError } from "@slipstream/protocol";
 import type { ApiFlags } from "../flags/network.ts";
 import { loadAccess } from "./access.ts";
-
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet("127.0.0.0", 8);
-LOOPBACK.addAddress("::1", "ipv6");
 
 /** Resolves to the bound address, as it is written in a URL. */
 export async function listen(server: Server, host: string, port: number, portFlag: string): Promise<string> {
@@ -42,5 +38,5 @@ async function isLoopback(host: string): Promise<boolean> {
   const addresses = await lookup(host, { all: true }).catch((cause: unknown) => {
     throw new SlipstreamError("invalid_argument", `--host ${host} is not an address or a known name`, { cause });
   });
-  return addresses.every(({ address, family }) => LOOPBACK.check(address, family === 6 ? "ipv6" : "ipv4"));
+  return addresses.every(({ address }) => isLoopbackAddress(address));
 }

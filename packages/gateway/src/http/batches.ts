@@ -5,6 +5,7 @@ import type { AdapterContext } from "../adapter.ts";
 import { type Batches, type Listing, needBatches, type PageRequest } from "../batch/batches.ts";
 import { download } from "../batch/download.ts";
 import { Fields } from "./fields.ts";
+import { refuseStrangeHost } from "./origins.ts";
 import { receiveUpload } from "./upload.ts";
 
 type Request = FastifyRequest<{ Params: { id: string }; Querystring: Record<string, unknown> }>;
@@ -17,8 +18,10 @@ const PAUSED = {
 
 /** OpenAI's `/v1/files` and `/v1/batches`. */
 export function addBatchRoutes(app: FastifyInstance, context: AdapterContext): void {
-  const handle = (answer: Answer) => async (request: Request, reply: FastifyReply) =>
-    answer(needBatches(context.batches), request.exchange.tenant, request, reply);
+  const handle = (answer: Answer) => async (request: Request, reply: FastifyReply) => {
+    if (!context.exchanges.tenants.needKeys) refuseStrangeHost(request.raw, context.corsOrigins);
+    return answer(needBatches(context.batches), request.exchange.tenant, request, reply);
+  };
 
   app.post("/v1/batches", handle(createBatch));
   app.get("/v1/batches", handle(listBatches));

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { isIP } from "node:net";
-import { SlipstreamError } from "@slipstream/protocol";
+import { isLoopbackAddress, SlipstreamError } from "@slipstream/protocol";
 
 const PREFLIGHT_CACHE_S = "600";
 
@@ -33,9 +33,25 @@ export function refuseStrangePage({ headers: { origin, host } }: IncomingMessage
   throw new SlipstreamError("unauthenticated", "a web page may call this server only if --cors-origin names it");
 }
 
-/** The status page, at an address that nobody can point elsewhere. */
+/**
+ * For what a server without keys has stored. Such a page's reads name no origin, but do name its host. A server that is
+ * reached at any address but loopback was told to serve anyone.
+ */
+export function refuseStrangeHost({ headers: { host }, socket }: IncomingMessage, origins: readonly string[]): void {
+  if (host === undefined || !isLoopbackAddress(socket.localAddress ?? "127.0.0.1")) return;
+  const named = [`http://${host}`, `https://${host}`];
+  if (named.some((origin) => isListed(origin, origins) || isFixed(URL.parse(origin)))) return;
+  const places = "at localhost, an IP address or a host that --cors-origin names";
+  throw new SlipstreamError("unauthenticated", `without --api-key, files and batches are served only ${places}`);
+}
+
+/** The status page. */
 function isOwnPage(origin: string, host: string | undefined): boolean {
   const url = URL.parse(origin);
-  if (url === null || url.host !== host) return false;
-  return url.hostname === "localhost" || isIP(url.hostname.replace(/^\[|\]$/g, "")) !== 0;
+  return url?.host === host && isFixed(url);
+}
+
+/** Whether it is an address that nobody can point elsewhere. */
+function isFixed(url: URL | null): boolean {
+  return url !== null && (url.hostname === "localhost" || isIP(url.hostname.replace(/^\[|\]$/g, "")) !== 0);
 }
