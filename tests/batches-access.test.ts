@@ -1,7 +1,9 @@
 import { once } from "node:events";
-import { get } from "node:http";
+import { get, request } from "node:http";
+import { credentials, status } from "@grpc/grpc-js";
 import { BatchStore } from "@slipstream/cluster/batches";
 import { startGateway } from "@slipstream/gateway";
+import { BatchServiceClient } from "@slipstream/protocol/gen/slipstream/v1/batches";
 import { expect, onTestFinished, test } from "vitest";
 import { addRedis, clientOf, GatedEngine, jsonLines, rowsOf, upload } from "./support/batches.ts";
 import { silent } from "./support/free-cluster.ts";
@@ -32,4 +34,23 @@ test("without keys, a page that points its own host name at loopback reads no fi
 test("with keys, files are served under any host name", async () => {
   const { httpUrl } = await start({ tenantOf: (key) => key });
   expect(await statusAt(`${httpUrl}/v1/files`, "page.example")).toBe(200);
+});
+
+test("an upload of no declared length counts among its tenant's open bytes, by HTTP and gRPC", async () => {
+  const { client, httpUrl, grpcAddress } = await start({ maxOpenBytes: 10_000 });
+  const unfinishedLine = Buffer.alloc(20_000, "a");
+
+  const headers = { "content-type": "multipart/form-data; boundary=b" };
+  const sending = request(`${httpUrl}/v1/files`, { method: "POST", headers }).on("error", () => {});
+  onTestFinished(() => void sending.destroy());
+  sending.write('--b\r\ncontent-disposition: form-data; name="file"; filename="in"\r\n\r\n');
+  sending.write(unfinishedLine);
+  expect((await once(sending, "response"))[0].resume().statusCode).toBe(429);
+
+  const grpc = new BatchServiceClient(grpcAddress, credentials.createInsecure());
+  onTestFinished(() => grpc.close());
+  const first = { filename: "in", bytes: 1_000_000n, content: unfinishedLine };
+  const refusal = await new Promise((resolve) => grpc.uploadFile(resolve).write(first));
+  expect(refusal).toMatchObject({ code: status.RESOURCE_EXHAUSTED });
+  await expect.poll(() => upload(client, jsonLines(rowsOf(1)))).toMatchObject({ purpose: "batch" });
 });

@@ -1,7 +1,8 @@
 import type { BatchStore, StoredBatch, StoredFile } from "@slipstream/cluster/batches";
 import { type BatchProgress, invalidField, SlipstreamError } from "@slipstream/protocol";
+import type { Exchange } from "../exchange/exchange.ts";
 import { isRecord } from "../http/fields.ts";
-import { chooseModel, InputCheck } from "./input.ts";
+import { chooseModel, INPUT_LIMITS, InputCheck } from "./input.ts";
 import { Keeper, type KeeperOptions } from "./keeper.ts";
 import { ENDPOINTS } from "./rows.ts";
 
@@ -45,15 +46,19 @@ export class Batches {
     this.#keeper = new Keeper(options);
   }
 
-  upload(tenant: string, { bytes, name }: Upload): Promise<StoredFile> {
+  /** It is held a line at a time, so it counts among its tenant's open bytes as no more than the longest line. */
+  upload(exchange: Exchange, { bytes, name }: Upload): Promise<StoredFile> {
     const check = new InputCheck();
     async function* checked(): AsyncGenerator<Buffer> {
+      let received = 0;
       for await (const piece of bytes) {
+        received += piece.length;
+        exchange.growTo(Math.min(received, INPUT_LIMITS.lineBytes));
         check.push(piece);
         yield piece;
       }
     }
-    return this.#store.files.upload(tenant, checked(), () => ({
+    return this.#store.files.upload(exchange.tenant, checked(), () => ({
       name: name().slice(0, MAX_NAME_LENGTH),
       ...check.end(),
     }));

@@ -115,6 +115,11 @@ export class Exchange {
     this.#heldBytes += bytes;
   }
 
+  /** The same, for a body whose length may have been counted already. */
+  growTo(bytes: number): void {
+    this.grow(Math.max(0, bytes - (this.#heldBytes ?? 0)));
+  }
+
   /** Settles as the work does, or rejects as soon as the request fails. */
   run<Result>(work: () => Promise<Result>): Promise<Result> {
     const { signal } = this;

@@ -69,7 +69,7 @@ async function uploadFile({ exchanges, batches }: AdapterContext, ...[call, resp
   try {
     admit({ request: {}, getDeadline: () => call.getDeadline() }, exchange);
     const upload = { bytes: bytes(), name: () => first?.filename ?? "" };
-    const file = await exchange.run(() => needBatches(batches).upload(exchange.tenant, upload));
+    const file = await exchange.run(() => needBatches(batches).upload(exchange, upload));
     exchange.end();
     call.sendMetadata(idMetadata(exchange));
     respond(null, { file: toFile(file) });

@@ -40,8 +40,8 @@ export function addBatchRoutes(app: FastifyInstance, context: AdapterContext): v
   });
 }
 
-const uploadFile: Answer = async (batches, tenant, { raw, exchange }) =>
-  fileBody(await receiveUpload(raw, exchange.signal, (upload) => batches.upload(tenant, upload)));
+const uploadFile: Answer = async (batches, _, { raw, exchange }) =>
+  fileBody(await receiveUpload(raw, exchange.signal, (upload) => batches.upload(exchange, upload)));
 
 const getFile: Answer = async (batches, tenant, { params }) => fileBody(await batches.file(tenant, params.id));
 

@@ -13,7 +13,7 @@ declare module "fastify" {
     exchange: Exchange;
   }
   interface FastifyContextConfig {
-    /** The route passes its body on as it comes, so the body is not counted as held. */
+    /** The route passes its body on as it comes, and itself counts what it holds. */
     streamsBody?: boolean;
   }
 }
