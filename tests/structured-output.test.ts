@@ -74,7 +74,9 @@ describe("the same tokens", async () => {
         requests.map((request) => ({ ...request, maxTokens: 1 })),
       );
       await teachShortOutputs(engine);
-      expect((await together(engine, requests)).answers).toEqual(alone);
+      // Six plain requests outgrow the cache by themselves, however late the others' masks come.
+      const morePlain = (list) => [...list, ...list.slice(-3)];
+      expect((await together(engine, morePlain(requests))).answers).toEqual(morePlain(alone));
       expect(engine.load().preemptions).toBeGreaterThan(0);
     }));
 
