@@ -120,6 +120,18 @@ test("a grammar is refused without harm to the engine", () =>
     expect(codec.decode((await complete(engine, constrained({ type: "null" }, 1))).answer.tokens)).toBe("null");
   }));
 
+test("a row of a batch goes on once the requests that it gave way to are refused", () =>
+  withEngine(options, async (engine) => {
+    // The second is refused well after the first, whose compilation it shares.
+    const online = [1, 2].map((seed) => constrained({ pattern: "a[ab]{20}$" }, seed));
+    const endings = [...online, { ...plain(1), batch: true }].map((request) => complete(engine, request));
+    expect((await Promise.allSettled(endings)).map(({ status }) => status)).toEqual([
+      "rejected",
+      "rejected",
+      "fulfilled",
+    ]);
+  }));
+
 test("a grammar that ends its thread is refused, and a stream on that thread keeps its tokens", () =>
   withEngine({ ...options, grammarLimits: { maxThreads: 1 } }, async (engine) => {
     const request = constrained({ type: "array", items: { type: "integer" }, minItems: 200 }, 1, { maxTokens: 400 });
