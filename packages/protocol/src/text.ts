@@ -21,3 +21,8 @@ export function parseJsonText(text: string, place: string, expected: string): un
     throw new SlipstreamError("invalid_argument", `${place}: ${problem}; expected ${expected}`);
   }
 }
+
+/** Whether a parsed value is a JSON object. */
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

@@ -8,7 +8,7 @@ import { undeliveredPrefix } from "../subjects.ts";
 import { dial, type NatsServer, parseNatsUrl, RETRY_MS } from "./connection.ts";
 import { Assembler, formatLabel, parseLabel, splitBytes } from "./parts.ts";
 
-export const WIRE_VERSION = 1;
+const WIRE_VERSION = 1;
 const PART_HEADER = "Slipstream-Part";
 /** Headers count towards the server's payload limit. */
 const HEADER_ROOM_BYTES = 128;

@@ -1,7 +1,6 @@
 import type { BatchStore, StoredBatch, StoredFile } from "@slipstream/cluster/batches";
-import { type BatchProgress, invalidField, SlipstreamError } from "@slipstream/protocol";
+import { type BatchProgress, invalidField, isRecord, SlipstreamError } from "@slipstream/protocol";
 import type { Exchange } from "../exchange/exchange.ts";
-import { isRecord } from "../http/fields.ts";
 import { chooseModel, INPUT_LIMITS, InputCheck } from "./input.ts";
 import { Keeper, type KeeperOptions } from "./keeper.ts";
 import { ENDPOINTS } from "./rows.ts";

@@ -1,6 +1,5 @@
 /** A batch's input: JSON Lines, a request on each. */
-import { decodeText, LIMITS, parseJsonText, SlipstreamError } from "@slipstream/protocol";
-import { isRecord } from "../http/fields.ts";
+import { decodeText, isRecord, LIMITS, parseJsonText, SlipstreamError } from "@slipstream/protocol";
 
 export const INPUT_LIMITS = {
   bytes: 256 * 2 ** 20,

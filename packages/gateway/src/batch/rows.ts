@@ -1,13 +1,12 @@
 import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BatchOrder, RowResult } from "@slipstream/cluster/batches";
-import { abortError, type ErrorCode, invalidField, type TokenRequest } from "@slipstream/protocol";
+import { abortError, type ErrorCode, invalidField, isRecord, type TokenRequest } from "@slipstream/protocol";
 import { Exchange, type ExchangeHost, type RowTerms } from "../exchange/exchange.ts";
 import { toFailure } from "../failure.ts";
 import { chatCompletions } from "../http/chat.ts";
 import { completions } from "../http/completions.ts";
 import type { Endpoint } from "../http/endpoint.ts";
-import { isRecord } from "../http/fields.ts";
 import { type GenerationCall, readCall, wholeAnswer } from "../http/generation.ts";
 import type { RequestPath } from "../path/request-path.ts";
 import { type InputRow, parseRow } from "./input.ts";

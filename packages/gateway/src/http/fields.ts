@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { invalidField, type SlipstreamError } from "@slipstream/protocol";
+import { invalidField, isRecord, type SlipstreamError } from "@slipstream/protocol";
 import { shownName } from "../field-names.ts";
 
 /** Fields that never change the output. */
@@ -45,10 +45,6 @@ export const HARMLESS_VALUES = new Map<string, readonly unknown[]>([
   ["return_token_strs", [false]],
   ["annotations", [[]]],
 ]);
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 /** A JSON object whose fields are taken one by one, so that any field which nothing took can be refused. */
 export class Fields {

@@ -1,6 +1,6 @@
-import { invalidField, LIMITS } from "@slipstream/protocol";
+import { invalidField, isRecord, LIMITS } from "@slipstream/protocol";
 import type { GenerationRequest, Unchecked } from "@slipstream/protocol/request";
-import { type Fields, isRecord } from "./fields.ts";
+import type { Fields } from "./fields.ts";
 
 /** Takes the fields that completions and chat completions share. Their values are checked by the request path. */
 export function takeParameters(body: Fields): Unchecked<GenerationRequest> {

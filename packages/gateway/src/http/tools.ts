@@ -1,7 +1,7 @@
 /** Tools and their calls, between OpenAI's shapes and the request path's. */
-import { LIMITS } from "@slipstream/protocol";
+import { isRecord, LIMITS } from "@slipstream/protocol";
 import type { ToolCallPiece } from "../path/output.ts";
-import { Fields, isRecord } from "./fields.ts";
+import { Fields } from "./fields.ts";
 
 export function takeTools(body: Fields): object {
   return {

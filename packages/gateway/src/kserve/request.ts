@@ -1,9 +1,9 @@
 /** Translates a KServe request into the request path's. */
-import { invalidField, LIMITS, parseJsonText } from "@slipstream/protocol";
+import { invalidField, isRecord, LIMITS, parseJsonText } from "@slipstream/protocol";
 import type { InferParameter, ModelInferRequest } from "@slipstream/protocol/gen/inference/kserve";
 import type { GenerationRequest, Unchecked } from "@slipstream/protocol/request";
 import { shownName } from "../field-names.ts";
-import { Fields, isRecord } from "../http/fields.ts";
+import { Fields } from "../http/fields.ts";
 import { renameOutputFormat, takeOutputFormat } from "../http/output-format.ts";
 import { takeParameters } from "../http/parameters.ts";
 import { checkVersion } from "./metadata.ts";

@@ -3,7 +3,7 @@ import type { Target } from "../client/target.ts";
 import type { LatencyTarget, Load } from "../results/results.ts";
 import type { Workload } from "../workload/workload.ts";
 
-export const MAX_PASS_REQUESTS = 1_000_000;
+const MAX_PASS_REQUESTS = 1_000_000;
 const DEFAULT_OPEN_LOOP_SECONDS = 30;
 
 /** All that a load test does. */

@@ -1,9 +1,9 @@
 import { unescape as unescapeUri } from "node:querystring";
+import { isRecord } from "@slipstream/protocol";
 import { Refusal } from "./rules.ts";
 import {
   commonTypes,
   commonValues,
-  isObject,
   ownShape,
   type Part,
   readKeywords,
@@ -65,7 +65,7 @@ export class Combiner {
     let target = start === "#" ? this.#document : undefined;
     for (const key of keys) {
       const name = unescapeUri(key).replaceAll("~1", "/").replaceAll("~0", "~");
-      const isThere = (isObject(target) || Array.isArray(target)) && Object.hasOwn(target, name);
+      const isThere = (isRecord(target) || Array.isArray(target)) && Object.hasOwn(target, name);
       target = isThere ? (target as Record<string, unknown>)[name] : undefined;
     }
     if (target === undefined) throw refusal(path, "$ref", 'must point into this schema, as "#/$defs/name" does');

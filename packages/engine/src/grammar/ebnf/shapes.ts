@@ -1,4 +1,5 @@
 /** A schema's own keywords, checked. Any keyword that is not known here is refused, never passed over. */
+import { isRecord } from "@slipstream/protocol";
 import * as z from "zod";
 import { NUMBER_FORMATS, STRING_FORMATS } from "./formats.ts";
 import { Refusal } from "./rules.ts";
@@ -65,7 +66,7 @@ const keywords = z
     minItems: count,
     maxItems: count,
     uniqueItems: z.literal(false, "is not supported"),
-    properties: z.custom<Record<string, unknown>>(isObject, "must be an object"),
+    properties: z.custom<Record<string, unknown>>(isRecord, "must be an object"),
     required: z.array(text, "must be a list of names"),
     additionalProperties: z.unknown(),
     propertyNames: z.unknown(),
@@ -74,10 +75,6 @@ const keywords = z
 
 export type Keywords = z.output<typeof keywords>;
 
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function refusal(path: string, keyword: string, problem: string): Refusal {
   const shown = (name: string) => JSON.stringify(name.slice(0, SHOWN_LENGTH));
   return new Refusal(`cannot be enforced: ${shown(keyword)} at ${shown(path)} ${problem}`);
@@ -85,7 +82,7 @@ export function refusal(path: string, keyword: string, problem: string): Refusal
 
 export function readKeywords(schema: unknown, path: string): Keywords {
   if (typeof schema === "boolean") return schema ? {} : { enum: [] };
-  if (!isObject(schema)) throw refusal(path, "the schema", "must be an object");
+  if (!isRecord(schema)) throw refusal(path, "the schema", "must be an object");
   // Further down, an $id would change what each $ref below it means.
   const isKnown = (key: string) =>
     Object.hasOwn(keywords.shape, key) || ANNOTATION.test(key) || (key === "$id" && path === "#");
@@ -127,7 +124,7 @@ export function commonValues(left: readonly unknown[], right: readonly unknown[]
 function canonical(value: unknown): string {
   const byKey = ([a]: [string, unknown], [b]: [string, unknown]) => (a < b ? -1 : 1);
   return JSON.stringify(value, (_, member) =>
-    isObject(member) ? Object.fromEntries(Object.entries(member).sort(byKey)) : member,
+    isRecord(member) ? Object.fromEntries(Object.entries(member).sort(byKey)) : member,
   );
 }
 
