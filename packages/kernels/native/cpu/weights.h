@@ -14,12 +14,10 @@ class Weights {
  public:
   Weights(const Program& program, const Options& options, Kernels& kernels, ThreadPool& pool);
 
-  // Each whole, with no data. One that is held by neuron has no panels.
-  const std::vector<PackedMatrix>& layouts() const { return layouts_; }
   const NeuronLayout& neuronLayout(int operation) const { return neuronLayouts_.at(operation); }
   // With everything in memory.
   std::vector<int64_t> matrixBytes() const;
-  // The panels of each that are in memory.
+  // The panels of each matrix that are in memory.
   const std::vector<PackedMatrix>& matrices() const { return matrices_; }
   const float* vector(std::optional<int> id) const { return id ? vectors_[*id].data() : nullptr; }
   std::optional<BoundNorm> bind(const std::optional<Norm>& norm) const;
@@ -38,6 +36,7 @@ class Weights {
   void load(const std::vector<int>& ids);
 
   const NeuronLayouts neuronLayouts_;
+  // Each whole, with no data. One that is held by neuron has no panels.
   const std::vector<PackedMatrix> layouts_;
   const Machinery machinery_;
   Pages pages_;
