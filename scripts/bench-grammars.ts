@@ -12,7 +12,7 @@ import { percentile } from "./percentile.ts";
 
 const STREAMS = 16;
 const MAX_TOKENS = 96;
-const NEIGHBOUR_TOKENS = 256;
+const NEIGHBOUR_TOKENS = 192;
 
 const [name = "", rounds = "3", seeds = "10"] = process.argv.slice(2);
 const folder = await resolveModel(name, { weights: true });

@@ -45,29 +45,28 @@ export class Cursors {
     const { matcher, constraint } = state;
     if (!tokens.every((token) => matcher.acceptToken(token)))
       throw invalidField("generated", "does not keep to the grammar");
-    const words = maskWords(this.#settings.vocabularySize);
-    const masks = new Int32Array((drafts.length + 1) * words).fill(-1);
-    for (let row = 0; ; row++) {
-      const mask = await this.#nextMask(state);
-      const isDeadEnd = mask.every((word) => word === 0);
-      if (isDeadEnd && row === 0)
-        throw invalidField(constraint.field, "needs a character that this model has no token for");
-      masks.set(mask, row * words);
-      const draft = drafts[row];
-      if (!isDeadEnd && draft !== undefined && !state.stopTokens.includes(draft) && allows(mask, draft)) {
-        matcher.acceptToken(draft);
-        continue;
-      }
-      if (row > 0) matcher.rollBack(row);
-      return isDeadEnd ? masks.slice(0, row * words) : masks;
+    let mask = await this.#nextMask(state);
+    if (isEmpty(mask)) throw invalidField(constraint.field, "needs a character that this model has no token for");
+    if (drafts.length === 0) return mask;
+
+    const masks = new Int32Array((drafts.length + 1) * mask.length).fill(-1);
+    masks.set(mask);
+    let taken = 0;
+    for (const draft of drafts) {
+      if (state.stopTokens.includes(draft) || !allows(mask, draft)) break;
+      matcher.acceptToken(draft);
+      mask = await this.#nextMask(state);
+      masks.set(mask, ++taken * mask.length);
     }
+    if (taken > 0) matcher.rollBack(taken);
+    return isEmpty(mask) ? masks.subarray(0, taken * mask.length) : masks;
   }
 
   async #nextMask({ matcher, stopTokens }: Cursor): Promise<Int32Array> {
     const end = this.#settings.vocabularySize;
     const mask = await matcher.getNextTokenBitmask();
     const canEnd = allows(mask, end);
-    mask[end >> 5] = (mask[end >> 5] as number) & (((1 << (end & 31)) - 1) | 0);
+    mask[end >> 5] = (mask[end >> 5] as number) & ~(-1 << (end & 31));
     for (const token of canEnd ? stopTokens : []) mask[token >> 5] = (mask[token >> 5] as number) | (1 << (token & 31));
     return mask.subarray(0, maskWords(end));
   }
@@ -85,6 +84,11 @@ export class Cursors {
     parsed.dispose();
     return compiled;
   }
+}
+
+function isEmpty(mask: Int32Array): boolean {
+  for (let word = 0; word < mask.length; word++) if (mask[word] !== 0) return false;
+  return true;
 }
 
 function allows(mask: Int32Array, token: number): boolean {

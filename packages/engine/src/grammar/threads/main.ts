@@ -25,5 +25,8 @@ for await (const [call] of on(port, "message") as AsyncIterable<[Call]>) {
   for (const key of call.droppedKeys) cursors.drop(key);
   const answers: Answer[] = [];
   for (const query of call.queries) answers.push(await answer(query, call.opening));
-  port.postMessage(answers);
+  port.postMessage(
+    answers,
+    answers.flatMap((each) => ("masks" in each ? (each.masks.buffer as ArrayBuffer) : [])),
+  );
 }
