@@ -116,6 +116,8 @@ export class Guide implements MaskSource, Applicant {
     const wasPrompt = this.isPrompt;
     this.#latest = { length, mask: answer.masks.subarray(0, this.#host.maskWords) };
     this.#isSlow = answer.spentMs > this.#host.quickMs();
+    // The sequence may have grown while a new cursor was opened for it.
+    this.prefetch();
     if (!wasPrompt) this.#host.wake();
     return answer.masks;
   }

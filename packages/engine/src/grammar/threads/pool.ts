@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import type { Opening, ThreadSettings } from "./messages.ts";
 import { type CursorOwner, GrammarThread } from "./thread.ts";
 
@@ -8,7 +9,11 @@ export interface PoolLimits {
   readonly timeoutMs: number;
 }
 
-export const DEFAULT_POOL_LIMITS: PoolLimits = { maxThreads: 3, timeoutMs: 30_000 };
+export const DEFAULT_POOL_LIMITS: PoolLimits = {
+  // Each thread with streams is woken for each step, which shows where cores are few.
+  maxThreads: availableParallelism() > 2 ? 3 : 2,
+  timeoutMs: 30_000,
+};
 
 /** A sequence that waits for a cursor. */
 export interface Applicant extends CursorOwner {

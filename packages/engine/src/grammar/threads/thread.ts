@@ -3,6 +3,7 @@ import { packagePath } from "@slipstream/protocol";
 import type { Answer, Call, Opening, Query, ThreadSettings } from "./messages.ts";
 
 const CACHED_GRAMMARS = 64;
+const TICK_MS = 1000;
 
 /** Whoever has a cursor on a thread. */
 export interface CursorOwner {
@@ -99,10 +100,12 @@ export class GrammarThread {
     answered(answers);
   }
 
-  /** Gives the oldest call its time. */
-  #watch(): void {
+  /** Gives the oldest call its time, in ticks, so that a pause of the whole process is not held against it. */
+  #watch(leftMs = this.#timeoutMs): void {
     clearTimeout(this.#timer);
-    if (this.#pending.length > 0) this.#timer = setTimeout(() => this.#end("overran"), this.#timeoutMs);
+    if (this.#pending.length === 0) return;
+    const tickMs = Math.min(leftMs, TICK_MS);
+    this.#timer = setTimeout(() => (leftMs > tickMs ? this.#watch(leftMs - tickMs) : this.#end("overran")), tickMs);
   }
 
   #end(cause: Error | "overran"): void {
