@@ -24,13 +24,14 @@ BundleReader::BundleReader(Disk& disk, std::span<std::byte> ring)
       batchBytes_(std::min(kMaxBatchBytes, ring.size() / kLeastBatchesPerRing)),
       reads_(disk.traffic()) {}
 
-void BundleReader::request(std::vector<Bundle> bundles) {
+void BundleReader::request(std::vector<Bundle> bundles, Gaps gaps) {
+  const size_t mostGapBytes = gaps == Gaps::bridged ? disk_.costs().worthwhileGapBytes() : 0;
   Batch* batch = nullptr;
   for (Bundle& bundle : bundles) {
     const size_t bundleBytes = mostRingBytes(bundle);
     if (!batch || batch->bytes + bundleBytes > batchBytes_) batch = &batches_.emplace_back();
     const size_t spareBytes = batchBytes_ - std::min(batchBytes_, batch->bytes + bundleBytes);
-    const size_t gapBytes = std::min(spareBytes, disk_.costs().worthwhileGapBytes());
+    const size_t gapBytes = std::min(spareBytes, mostGapBytes);
     // What lies between one bundle's own rows belongs to the bundles around it, and would be read twice.
     for (const Rows& rows : bundle) addTo(*batch, rows, &rows == &bundle.front() ? gapBytes : 0);
     assert(batch->bytes <= ring_.size());

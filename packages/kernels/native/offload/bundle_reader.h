@@ -29,6 +29,9 @@ using Fetched = std::vector<StoredRows>;
 // The most of a ring that a bundle takes, if its `Rows` are so many and span so many bytes of their files.
 constexpr size_t ringBytesFor(size_t ranges, size_t bytes) { return bytes + ranges * 2 * kBlockBytes; }
 
+// Whether bytes between two bundles may be read and discarded. Runs of a matrix are too large to gain from it.
+enum class Gaps { bridged, left };
+
 class BundleReader {
  public:
   // `ring` is aligned to kBlockBytes, has room for any one bundle, and outlives the reader.
@@ -36,7 +39,7 @@ class BundleReader {
 
   // Starts reading and returns. Neighbours in the list share a read where the disk's cost model says that reading
   // across the gap is cheaper, so list bundles in the order of the file.
-  void request(std::vector<Bundle> bundles);
+  void request(std::vector<Bundle> bundles, Gaps gaps = Gaps::bridged);
 
   // Waits for the oldest bundles that were requested, and gives from one to `most` of them, in order. They last until
   // the next `take`, `release` or `discard`.

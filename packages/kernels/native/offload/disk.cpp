@@ -13,7 +13,7 @@ constexpr int kSmallReads = 512;
 constexpr int kLargeReads = 64;
 constexpr size_t kLargeReadBytes = 1 << 20;
 // A neighbour's burst of work can only slow a round down, so the best one counts.
-constexpr int kRounds = 2;
+constexpr int kRounds = 3;
 
 // The time that each of many reads adds, at random places and all in flight together.
 double secondsPerRead(ReadQueue& queue, const DirectFile& file, std::span<std::byte> scratch, size_t bytes, int most) {

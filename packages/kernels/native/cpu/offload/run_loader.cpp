@@ -56,7 +56,7 @@ void RunLoader::request(int id, int firstPanel, int endPanel) {
       }
     }
   }
-  reader_.request(std::move(bundles));
+  reader_.request(std::move(bundles), offload::Gaps::left);
 }
 
 // A task takes one half of one panel, so a thread lays out the panels that it will then multiply.

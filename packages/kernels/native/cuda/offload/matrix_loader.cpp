@@ -47,7 +47,7 @@ void MatrixLoader::request(const Streamable& matrix) {
     for (int row = 0; row < rows.count; row += runRows)
       runs.push_back({{&part, row, std::min(runRows, rows.count - row)}});
   }
-  reader_.request(std::move(runs));
+  reader_.request(std::move(runs), offload::Gaps::left);
 }
 
 PackedMatrix MatrixLoader::load(const Streamable& matrix, uint8_t* memory, const std::function<void()>& onRoom) {
