@@ -21,12 +21,12 @@ async function statusAt(url, host) {
   return response.resume().statusCode;
 }
 
-test("without keys, a page that points its own host name at loopback reads no file and no batch", async () => {
+test("without keys, a page that points its own host name at loopback reads no file, batch or status", async () => {
   const { client, httpUrl } = await start({ corsOrigins: ["https://proxy.example"] });
   const { id } = await upload(client, jsonLines(rowsOf(1)));
   const hosts = ["page.example:8000", "localhost.example", "localhost:8000", "[::1]:8000", "proxy.example"];
-  for (const path of ["files", `files/${id}/content`, "batches"]) {
-    const statuses = await Promise.all(hosts.map((host) => statusAt(`${httpUrl}/v1/${path}`, host)));
+  for (const path of ["v1/files", `v1/files/${id}/content`, "v1/batches", "status"]) {
+    const statuses = await Promise.all(hosts.map((host) => statusAt(`${httpUrl}/${path}`, host)));
     expect(statuses, path).toEqual([401, 401, 200, 200, 200]);
   }
 });

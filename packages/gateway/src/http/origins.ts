@@ -42,7 +42,7 @@ export function refuseStrangeHost({ headers: { host }, socket }: IncomingMessage
   const named = [`http://${host}`, `https://${host}`];
   if (named.some((origin) => isListed(origin, origins) || isFixed(URL.parse(origin)))) return;
   const places = "at localhost, an IP address or a host that --cors-origin names";
-  throw new SlipstreamError("unauthenticated", `without --api-key, files and batches are served only ${places}`);
+  throw new SlipstreamError("unauthenticated", `without --api-key, this is served only ${places}`);
 }
 
 /** The status page. */

@@ -6,6 +6,7 @@ import type { AdapterContext } from "../adapter.ts";
 import type { Batches } from "../batch/batches.ts";
 import type { Tenants } from "../exchange/tenants.ts";
 import { errorBody } from "./errors.ts";
+import { refuseStrangeHost } from "./origins.ts";
 
 /** scripts/bundle.mjs makes these from ../../page. They hold no data, so they need no key. */
 const FILES = new Map([
@@ -41,7 +42,11 @@ export function answerStatus(request: IncomingMessage, response: ServerResponse,
     ? readFile(packagePath(file.path)).then((body) => ({ status: 200, type: file.type, body }))
     : describeFleet(request, context);
   void answer
-    .catch(() => refusal(500, new SlipstreamError("internal", "the status page could not be read")))
+    .catch((error: unknown) =>
+      error instanceof SlipstreamError && error.code === "unauthenticated"
+        ? refusal(401, error)
+        : refusal(500, new SlipstreamError("internal", "the status page could not be read")),
+    )
     .then(({ status, type, body }) =>
       response.writeHead(status, { ...HEADERS, "content-type": `${type}; charset=utf-8` }).end(body),
     );
@@ -49,16 +54,14 @@ export function answerStatus(request: IncomingMessage, response: ServerResponse,
 }
 
 async function describeFleet(
-  { headers }: IncomingMessage,
-  { exchanges, fleet, batches }: AdapterContext,
+  request: IncomingMessage,
+  { exchanges, fleet, batches, corsOrigins }: AdapterContext,
 ): Promise<Answer> {
-  if (isOperator(exchanges.tenants, headers.authorization))
+  if (!exchanges.tenants.needKeys) refuseStrangeHost(request, corsOrigins);
+  if (isOperator(exchanges.tenants, request.headers.authorization))
     return json(200, { batches: await progressOf(batches), ...fleet() } satisfies Status);
   const remedy = `one given as --operator-key, or to the tenant "${OPERATOR_TENANT}" in --api-keys-file`;
-  return refusal(
-    401,
-    new SlipstreamError("unauthenticated", `the fleet is shown only with an operator's key: ${remedy}`),
-  );
+  throw new SlipstreamError("unauthenticated", `the fleet is shown only with an operator's key: ${remedy}`);
 }
 
 /** The fleet is wanted most when something is down, so it does not wait long for Redis. */
