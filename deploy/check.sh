@@ -17,5 +17,5 @@ conda node24 nodejs=24
 conda redis redis-server=8
 conda kubernetes kubernetes-{server,client}=1.34 kubernetes-helm=4 etcd docker-compose prometheus
 
-node scripts/setup.mjs cpu
+node scripts/setup/setup.mjs cpu
 PATH=$SLIPSTREAM_TOOLS/kubernetes/bin:$PATH exec node_modules/.bin/vitest run --mode deploy "$@"

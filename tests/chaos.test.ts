@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { FAULTS } from "../scripts/chaos/faults.ts";
-import { runChaos } from "../scripts/chaos/run.ts";
+import { FAULTS } from "../scripts/check/chaos/faults.ts";
+import { runChaos } from "../scripts/check/chaos/run.ts";
 
 test("through one fault of each kind, every stream equals its twin and nothing is left behind", async () => {
   const kinds = Object.keys(FAULTS);

@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import { HintConnection } from "../packages/cluster/src/placement/connection.ts";
 import { BLOCKS, blockKey, LEASES, PLACEMENT_LEASE_MS } from "../packages/cluster/src/placement/layout.ts";
 import { Locator } from "../packages/cluster/src/placement/locator.ts";
-import { redisCommand } from "../scripts/redis-command.ts";
+import { redisCommand } from "../scripts/shared/redis-command.ts";
 import { addClient, addWorker, direct, recorded, silent, transcript } from "./support/free-cluster.ts";
 
 /** On a loaded machine, Redis does not always answer in the usual time. */

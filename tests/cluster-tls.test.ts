@@ -2,7 +2,7 @@ import { NATS, REDIS, startServer } from "@slipstream/cluster/local";
 import { freeRequest } from "@slipstream/worker/testing";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { BLOCKS } from "../packages/cluster/src/placement/layout.ts";
-import { redisCommand } from "../scripts/redis-command.ts";
+import { redisCommand } from "../scripts/shared/redis-command.ts";
 import { makeCertificate } from "./support/certificate.ts";
 import { addClient, addWorker, direct, silent, transcript } from "./support/free-cluster.ts";
 

@@ -4,7 +4,7 @@ import { get } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
-import { connectGrpc, NARROW, openStream, readStream } from "../scripts/operations/clients.ts";
+import { connectGrpc, NARROW, openStream, readStream } from "../scripts/shared/raw-clients.ts";
 import { makeCertificate } from "./support/certificate.ts";
 import { tinyModel } from "./support/reference.ts";
 import { FREE_PORTS, run, start } from "./support/slipstream-process.ts";

@@ -6,7 +6,7 @@ folder=$(realpath -m "$1")
 shift
 cd "$(dirname "$0")/../.."
 
-node scripts/setup.mjs "$@"
+node scripts/setup/setup.mjs "$@"
 mkdir -p "$folder"
 tarball=$folder/$(npm pack --silent --ignore-scripts --pack-destination "$folder")
 npm install --prefix "$folder" --ignore-scripts --no-save --no-audit --no-fund "$tarball"

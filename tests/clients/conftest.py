@@ -1,4 +1,4 @@
-"""These tests call a server that scripts/check-clients.ts has started and named in the environment."""
+"""These tests call a server that scripts/check/clients.ts has started and named in the environment."""
 
 import os
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ import type { PacedService, TokenChunk, TokenRequest } from "@slipstream/protoco
 import { FreeEngine, type FreeEngineOptions } from "@slipstream/worker/testing";
 import OpenAI, { toFile } from "openai";
 import { expect, onTestFinished } from "vitest";
-import { redisCommand } from "../../scripts/redis-command.ts";
+import { redisCommand } from "../../scripts/shared/redis-command.ts";
 
 export const TINY_MODEL = fileURLToPath(new URL("../fixtures/models/llama", import.meta.url));
 const textFiles = await readTextFiles(await resolveModel(TINY_MODEL, { weights: false }));

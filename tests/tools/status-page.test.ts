@@ -6,7 +6,7 @@ import { servedModel, smolTextFiles, startScriptedGateway } from "@slipstream/ga
 import { NO_DELIVERIES, SlipstreamError } from "@slipstream/protocol";
 import OpenAI, { toFile } from "openai";
 import { afterAll, expect, onTestFinished, test } from "vitest";
-import { launchChromium } from "../../scripts/chromium.ts";
+import { launchChromium } from "../../scripts/shared/chromium.ts";
 import { tinyModel } from "../support/reference.ts";
 import { FREE_PORTS, liveProcesses, start } from "../support/slipstream-process.ts";
 

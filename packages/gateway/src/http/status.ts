@@ -8,7 +8,7 @@ import type { Tenants } from "../exchange/tenants.ts";
 import { errorBody } from "./errors.ts";
 import { refuseStrangeHost } from "./origins.ts";
 
-/** scripts/bundle.mjs makes these from ../../page. They hold no data, so they need no key. */
+/** scripts/setup/bundle.mjs makes these from ../../page. They hold no data, so they need no key. */
 const FILES = new Map([
   ["/", { path: "dist/status.html", type: "text/html" }],
   ["/status.js", { path: "dist/status.js", type: "text/javascript" }],

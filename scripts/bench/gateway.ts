@@ -1,0 +1,94 @@
+/**
+ * Measures one gateway process, held to one core, with 2,000 chat streams from a worker that costs nothing, through a
+ * real NATS server. All else shares a second core. Run it on Linux, after `npm run setup`, with
+ * `npx tsx scripts/bench/gateway.ts [CASE...]`, where a case is http, grpc or grpc-apart.
+ */
+import { execFileSync } from "node:child_process";
+import { Agent } from "node:http";
+import { smolTextFiles } from "@slipstream/gateway/testing";
+import { startWorker } from "@slipstream/worker";
+import { FreeEngine } from "@slipstream/worker/testing";
+import { cpuMs } from "../shared/cpu-time.ts";
+import { connectGrpc, openStream, post, readStream } from "../shared/raw-clients.ts";
+import { scrape, startRig, untilServing } from "../shared/rig.ts";
+
+const STREAMS = 2000;
+const WARM_UP_TOKENS = 30;
+const TOKENS = 200;
+/** With the worker's own time for a step, this offers more than 50,000 tokens a second. */
+const STEP_MS = 25;
+const messages = [{ role: "user", content: "Hello" }];
+const stop = ["\n\nUser:"];
+
+execFileSync("taskset", ["-apc", "1", String(process.pid)]);
+const rig = await startRig();
+const engine = new FreeEngine({ stepMs: STEP_MS, textFiles: await smolTextFiles() });
+const worker = await startWorker({ engine, natsUrl: rig.natsUrl, logger: { info() {}, warn: console.warn } });
+const gateway = await rig.gateway([], { wrapper: ["taskset", "-c", "0"] });
+await untilServing(gateway);
+
+interface Readers {
+  read(stream: number, maxTokens: number): Promise<string>;
+  close(): void;
+}
+
+function overHttp(): Readers {
+  const agent = new Agent({ keepAlive: true, maxFreeSockets: STREAMS });
+  const url = `${gateway.url}/v1/chat/completions`;
+  return {
+    read: (_, maxTokens) => post(url, { messages, stop, stream: true, max_tokens: maxTokens }, agent).ended,
+    close: () => agent.destroy(),
+  };
+}
+
+function overGrpc(connections: number): Readers {
+  const sessions = Array.from({ length: connections }, () => connectGrpc(gateway.grpcUrl));
+  return {
+    read(stream, maxTokens) {
+      const fields = { prompts: [{ chat: { messages } }], parameters: { stop, maxTokens } };
+      return readStream(openStream(sessions[stream % connections] as (typeof sessions)[number], fields));
+    },
+    close() {
+      for (const session of sessions) session.close();
+    },
+  };
+}
+
+async function round(readers: Readers, maxTokens: number): Promise<void> {
+  const endings = await Promise.all(Array.from({ length: STREAMS }, (_, stream) => readers.read(stream, maxTokens)));
+  const failure = endings.find((ending) => ending !== "ok");
+  if (failure) throw new Error(`a stream failed: ${failure}`);
+}
+
+async function totals() {
+  const tokens = await scrape(gateway, "slipstream_tokens_output_total");
+  return {
+    tokens,
+    timeMs: performance.now(),
+    gatewayMs: cpuMs(gateway.child.pid),
+    restMs: cpuMs(process.pid) + cpuMs(rig.natsPid),
+  };
+}
+
+const CASES = { http: overHttp, grpc: () => overGrpc(STREAMS / 100), "grpc-apart": () => overGrpc(STREAMS) };
+const rows = [];
+for (const [name, open] of Object.entries(CASES)) {
+  if (process.argv.length > 2 && !process.argv.includes(name)) continue;
+  const readers = open();
+  await round(readers, WARM_UP_TOKENS);
+  const before = await totals();
+  await round(readers, TOKENS);
+  const after = await totals();
+  readers.close();
+  const spent = (key: keyof typeof after) => after[key] - before[key];
+  rows.push({
+    name,
+    "tokens/s": Math.round((spent("tokens") * 1000) / spent("timeMs")),
+    "gateway µs a token": Math.round((spent("gatewayMs") * 1e4) / spent("tokens")) / 10,
+    "its core, %": Math.round((spent("gatewayMs") * 100) / spent("timeMs")),
+    "the other core, %": Math.round((spent("restMs") * 100) / spent("timeMs")),
+  });
+}
+console.table(rows);
+await worker.close();
+await rig.stop();

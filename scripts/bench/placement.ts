@@ -1,0 +1,125 @@
+/**
+ * Times routing among 256 simulated workers with full caches, on a real NATS and Redis, and measures what they cost
+ * Redis. Run it on Linux with `npx tsx scripts/bench/placement.ts`.
+ */
+import { execFileSync } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ClusterClient, connectCluster } from "@slipstream/cluster";
+import { Child, NATS, REDIS, startServer } from "@slipstream/cluster/local";
+import { BLOCK_TOKENS, type TokenRequest } from "@slipstream/protocol";
+import { startWorker } from "@slipstream/worker";
+import { FreeEngine, freeRequest } from "@slipstream/worker/testing";
+import { BLOCKS } from "../../packages/cluster/src/placement/layout.ts";
+import { percentile } from "../shared/percentile.ts";
+import { redisCommand } from "../shared/redis-command.ts";
+
+const WORKERS = 256;
+const SYSTEM_TOKENS = 512;
+const HISTORY_TOKENS = 1536;
+const TURN_TOKENS = 128;
+const CONVERSATIONS_EACH = 20;
+const CONVERSATIONS = WORKERS * CONVERSATIONS_EACH;
+const CACHE_TOKENS = SYSTEM_TOKENS + CONVERSATIONS_EACH * HISTORY_TOKENS;
+const REQUESTS_PER_SECOND = 200;
+const WARM_UP_REQUESTS = 600;
+const REQUESTS = 2400;
+/** One request in this many opens a conversation. The others go on with one that a worker holds. */
+const NEW_EVERY = 4;
+const IDLE_MS = 4000;
+const never = new AbortController().signal;
+const logger = { info() {}, warn: (_fields: object, message: string) => console.warn(message) };
+
+/** Every conversation starts with the same system prompt, so its first blocks are on every worker. */
+function turnOf(conversation: number, addedTokens: number): TokenRequest {
+  const prompt = new Int32Array(SYSTEM_TOKENS + HISTORY_TOKENS + addedTokens).fill(conversation + 1, SYSTEM_TOKENS);
+  return freeRequest(1, { prompt });
+}
+
+async function simulateWorkers(natsUrl: string, redisUrl: string | undefined): Promise<void> {
+  for (let worker = 0; worker < WORKERS; worker++) {
+    const engine = new FreeEngine({ cacheTokens: CACHE_TOKENS });
+    for (let conversation = worker; conversation < CONVERSATIONS; conversation += WORKERS) {
+      for await (const _ of engine.generate(turnOf(conversation, 0), never));
+    }
+    await startWorker({ engine, natsUrl, redisUrl, logger });
+  }
+}
+
+async function redisUsage(url: string) {
+  const info = await redisCommand(url, "INFO");
+  const field = (name: string) => Number(new RegExp(`^${name}:([\\d.]+)`, "m").exec(info)?.[1]);
+  const [memory, input, output] = ["used_memory", "total_net_input_bytes", "total_net_output_bytes"].map(field);
+  const cpuSeconds = field("used_cpu_sys") + field("used_cpu_user");
+  return {
+    memory: Number(memory),
+    bytes: Number(input) + Number(output),
+    cpuSeconds,
+    seconds: performance.now() / 1000,
+  };
+}
+
+async function reportTraffic(label: string, url: string, work: () => Promise<unknown>): Promise<void> {
+  const before = await redisUsage(url);
+  await work();
+  const after = await redisUsage(url);
+  const seconds = after.seconds - before.seconds;
+  const bytes = Math.round((after.bytes - before.bytes) / seconds / WORKERS);
+  const cpu = ((100 * (after.cpuSeconds - before.cpuSeconds)) / seconds).toFixed(1);
+  console.log(`${label}: ${bytes} bytes a second for each worker, and ${cpu}% of a core in Redis`);
+}
+
+/** Routing is all from the call until the attempt is on its way: hashing, the round trip and the choice. */
+async function timeRouting(client: ClusterClient, from: number, count: number): Promise<string> {
+  const routingMs: number[] = [];
+  let found = 0;
+  const send = async (index: number) => {
+    const request = turnOf(index % NEW_EVERY === 0 ? CONVERSATIONS + index : CONVERSATIONS - 1 - index, TURN_TOKENS);
+    const startMs = performance.now();
+    for await (const { start } of client.generate(request, never, () => routingMs.push(performance.now() - startMs))) {
+      if ((start?.cachedTokens ?? 0) > SYSTEM_TOKENS) found++;
+    }
+  };
+  const sent = [];
+  for (let index = from; index < from + count; index++) {
+    sent.push(send(index));
+    await sleep(1000 / REQUESTS_PER_SECOND);
+  }
+  await Promise.all(sent);
+  const [median, p99] = [0.5, 0.99].map((share) => percentile(routingMs, share).toFixed(2));
+  return `routing: median ${median} ms, p99 ${p99} ms; ${found} of ${count - count / NEW_EVERY} turns found their history`;
+}
+
+function pin(pid: number | undefined, core: number): void {
+  execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", `${core}`, `${pid}`]);
+}
+
+async function measure(): Promise<void> {
+  const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
+  const empty = await redisUsage(redis.url);
+  const args = [...process.execArgv, ...process.argv.slice(1)];
+  const env = { ...process.env, WORKER_NATS_URL: nats.url, WORKER_REDIS_URL: redis.url };
+  const workers = new Child({ command: process.execPath, args, env, onLine: (line) => console.error(line) });
+  // Real workers have machines of their own, so these must not take the core of the gateway and Redis.
+  for (const pid of [process.pid, redis.child.pid]) pin(pid, 0);
+  for (const pid of [workers.pid, nats.child.pid]) pin(pid, 1);
+  const client = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, logger });
+  const ownBlocks = (CONVERSATIONS * HISTORY_TOKENS) / BLOCK_TOKENS;
+  while (
+    client.workerCount < WORKERS ||
+    (await redisCommand<number>(redis.url, "HLEN", BLOCKS)) < ownBlocks + WORKERS
+  ) {
+    await sleep(200);
+  }
+  const memory = ((await redisUsage(redis.url)).memory - empty.memory) / WORKERS;
+  const blocks = CACHE_TOKENS / BLOCK_TOKENS;
+  console.log(`Redis memory: ${Math.round(memory / 1000)} kB for each worker of ${blocks} blocks`);
+  await reportTraffic("idle", redis.url, () => sleep(IDLE_MS));
+  await timeRouting(client, 0, WARM_UP_REQUESTS);
+  await reportTraffic("under load", redis.url, () => timeRouting(client, WARM_UP_REQUESTS, REQUESTS).then(console.log));
+  await client.close();
+  await workers.stop();
+  await Promise.all([nats.child.stop(), redis.child.stop()]);
+}
+
+const natsUrl = process.env.WORKER_NATS_URL;
+await (natsUrl ? simulateWorkers(natsUrl, process.env.WORKER_REDIS_URL) : measure());

@@ -1,0 +1,60 @@
+import { fileURLToPath } from "node:url";
+import {
+  freshSettings,
+  type LocalServer,
+  NATS,
+  REDIS,
+  type ServerRecipe,
+  startServer,
+} from "@slipstream/cluster/local";
+import { FREE_PORTS, type Role, startRole } from "../../shared/role.ts";
+import { type Island, MAINLAND_ADDRESS, makeIsland } from "./island.ts";
+import { Post } from "./post.ts";
+
+export const MODEL_NAME = "tiny";
+export const MODEL = fileURLToPath(new URL("../../../tests/fixtures/models/llama", import.meta.url));
+/** The cache is small enough that blocks are evicted and streams preempted. */
+export const ENGINE_FLAGS = ["--name", MODEL_NAME, "--device", "cpu", "--threads", "1", "--kv-cache-tokens", "4096"];
+
+const COUNTS = { workers: 4, gateways: 2, draftWorkers: 2 };
+
+export interface Fleet {
+  readonly nats: Post<LocalServer>;
+  readonly redis: Post<LocalServer>;
+  readonly gateways: readonly Post<Role>[];
+  /** The first is on the island, if there is one. */
+  readonly workers: readonly Post<Role>[];
+  readonly draftWorkers: readonly Post<Role>[];
+  readonly island: Island | undefined;
+}
+
+export async function startFleet(partition: boolean, problems: string[]): Promise<Fleet> {
+  const island = partition ? await makeIsland() : undefined;
+  const server = async (recipe: ServerRecipe) => {
+    const settings = await freshSettings();
+    const configFile = () => recipe.configFile(settings).replace("127.0.0.1", island ? "0.0.0.0" : "127.0.0.1");
+    return Post.fill(recipe.command, () => startServer({ ...recipe, configFile }, settings), problems);
+  };
+  const [nats, redis] = [await server(NATS), await server(REDIS)];
+  const roles = (count: number, args: readonly string[], firstIsland?: Island) =>
+    Promise.all(
+      Array.from({ length: count }, (_, index) => {
+        const wrapper = index === 0 ? firstIsland?.wrapper : undefined;
+        const urlOf = ({ current }: Post<LocalServer>) =>
+          wrapper ? current.url.replace("127.0.0.1", MAINLAND_ADDRESS) : current.url;
+        const env = { SLIPSTREAM_NATS: urlOf(nats), SLIPSTREAM_REDIS: urlOf(redis), SLIPSTREAM_LOG_LEVEL: "warn" };
+        return Post.fill(`${args[0]} ${index}`, () => startRole(args, { env, wrapper }), problems);
+      }),
+    );
+  const drafterFlags = ["--for", MODEL_NAME, "--port", "0", ...ENGINE_FLAGS.slice(2)];
+  const [gateways, workers, draftWorkers] = await Promise.all([
+    roles(COUNTS.gateways, ["gateway", ...FREE_PORTS]),
+    roles(COUNTS.workers, ["worker", MODEL, "--port", "0", ...ENGINE_FLAGS], island),
+    roles(COUNTS.draftWorkers, ["draft-worker", MODEL, ...drafterFlags]),
+  ]);
+  return { nats, redis, gateways, workers, draftWorkers, island };
+}
+
+export function rolesOf({ gateways, workers, draftWorkers }: Fleet): Post<Role>[] {
+  return [...gateways, ...workers, ...draftWorkers];
+}
