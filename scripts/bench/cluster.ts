@@ -5,11 +5,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { connectCluster } from "@slipstream/cluster";
 import { Child, NATS, startServer } from "@slipstream/cluster/local";
-import type { TokenRequest, TokenService } from "@slipstream/protocol";
+import { percentile, type TokenRequest, type TokenService } from "@slipstream/protocol";
 import { startWorker } from "@slipstream/worker";
 import { FreeEngine, freeRequest } from "@slipstream/worker/testing";
 import { cpuMs } from "../shared/cpu-time.ts";
-import { percentile } from "../shared/percentile.ts";
 
 /** `stepMs` 0 steps as fast as the worker can. */
 const CASES = [

@@ -5,10 +5,9 @@
 import { startEngine } from "@slipstream/engine";
 import { chooseDevice } from "@slipstream/kernels";
 import { loadTextCodec, readTextFiles, resolveModel } from "@slipstream/model";
-import type { TokenRequest } from "@slipstream/protocol";
+import { percentile, type TokenRequest } from "@slipstream/protocol";
 import { complete, GREEDY, requestOf } from "../../packages/engine/src/testing/requests.ts";
 import { isValid, SCHEMAS } from "../../packages/engine/src/testing/schemas.ts";
-import { percentile } from "../shared/percentile.ts";
 
 const STREAMS = 16;
 const MAX_TOKENS = 96;

@@ -25,9 +25,9 @@ import {
 } from "@slipstream/kernels";
 import { type Backend, backendsUnderTest } from "@slipstream/kernels/testing";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
-import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { BLOCK_TOKENS, median } from "@slipstream/protocol";
 import { readCalibrationText } from "../../packages/engine/src/predictor/calibration-text.ts";
-import { median, sum } from "../../packages/engine/src/statistics.ts";
+import { sum } from "../../packages/engine/src/statistics.ts";
 import { leastBytes } from "../../packages/kernels/src/testing/budgets.ts";
 import { storeInPack } from "../../packages/kernels/src/testing/packs.ts";
 

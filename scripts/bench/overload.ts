@@ -3,14 +3,15 @@
  * with one worker on a core of its own and a small model of random weights. Run it on Linux, after `npm run setup`,
  * with `npx tsx scripts/bench/overload.ts [SECONDS]`.
  */
+
 import { execFileSync } from "node:child_process";
 import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { Agent } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { percentile } from "@slipstream/protocol";
 import { cpuMs } from "../shared/cpu-time.ts";
-import { percentile } from "../shared/percentile.ts";
 import { connectGrpc, count, NARROW, openStream, post, readStream } from "../shared/raw-clients.ts";
 import { scrape, startRig, untilServing } from "../shared/rig.ts";
 

@@ -6,11 +6,10 @@ import { execFileSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterClient, connectCluster } from "@slipstream/cluster";
 import { Child, NATS, REDIS, startServer } from "@slipstream/cluster/local";
-import { BLOCK_TOKENS, type TokenRequest } from "@slipstream/protocol";
+import { BLOCK_TOKENS, percentile, type TokenRequest } from "@slipstream/protocol";
 import { startWorker } from "@slipstream/worker";
 import { FreeEngine, freeRequest } from "@slipstream/worker/testing";
 import { BLOCKS } from "../../packages/cluster/src/placement/layout.ts";
-import { percentile } from "../shared/percentile.ts";
 import { redisCommand } from "../shared/redis-command.ts";
 
 const WORKERS = 256;

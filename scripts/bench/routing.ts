@@ -2,8 +2,7 @@
  * Times conversations on three real workers, each of whose caches holds 40% of them. Run it after `npm run setup`, with
  * `npx tsx scripts/bench/routing.ts cache|round-robin MODEL [FLAG...]`, once for each policy.
  */
-import { BLOCK_TOKENS } from "@slipstream/protocol";
-import { percentile } from "../shared/percentile.ts";
+import { BLOCK_TOKENS, percentile } from "@slipstream/protocol";
 import { FREE_PORTS, startRole } from "../shared/role.ts";
 import { Seeded } from "../shared/seeded.ts";
 import { timeCompletion } from "../shared/timed-completion.ts";

@@ -12,7 +12,7 @@ export {
   type ModelOptions,
 } from "./options.ts";
 export { streamableFolder } from "./pack/cached-pack.ts";
-export { type PackProgress, writePack } from "./pack/write-pack.ts";
+export { type PackProgress, prepareFolder, writePack } from "./pack/write-pack.ts";
 export type { Calibration } from "./predictor/calibrate.ts";
 export { writeCalibratedPack } from "./predictor/calibrated-pack.ts";
 export { type Achieved, MIXED_LENGTHS } from "./profile/analysis.ts";

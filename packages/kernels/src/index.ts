@@ -1,7 +1,7 @@
 export { assemblePlan, PLAIN_ADMISSION } from "./assemble-plan.ts";
 export type * from "./calibration.ts";
 export { availableTargets, chooseDevice, type DeviceChoice } from "./device.ts";
-export { loadCalibrationRunner, loadRunner } from "./load-runner.ts";
+export { checkDeviceCan, loadCalibrationRunner, loadRunner } from "./load-runner.ts";
 export * from "./neurons.ts";
 export * from "./pack-rows.ts";
 export * from "./plan.ts";

@@ -16,20 +16,29 @@ function isQuantizedByColumn({ type, source }: Tensor): boolean {
 /** Loads a program on a device, for serving. A GPU must first agree with the CPU on a tiny case. */
 export async function loadRunner(program: Program, options: RunnerOptions): Promise<Runner> {
   const { device } = chooseDevice(options.device);
-  // The CPU's fp8 is a slow twin of the GPU's, for tests and quality figures.
-  if (device === "cpu" && (options.quantization === "fp8" || options.kvType === "fp8")) {
-    const what = options.quantization === "fp8" ? "fp8 weights need" : "an fp8 KV cache needs";
-    throw new SlipstreamError("invalid_argument", `${what} a GPU with fp8 (sm_89 or later), and the device is the CPU`);
-  }
+  const predictor = program.operations.some((operation) => operation.kind === "linear" && operation.predicted);
+  checkDeviceCan({ ...options, device, predictor });
   if (device === "cuda" && program.matrices.some(({ parts }) => parts.some(isQuantizedByColumn))) {
     const remedy = "use --device cpu, or an unquantised pack with --quantize";
     throw new SlipstreamError("invalid_argument", `a GPU cannot serve a quantised pack of a ReLU model: ${remedy}`);
   }
-  if (device === "cuda" && program.operations.some((operation) => operation.kind === "linear" && operation.predicted)) {
-    throw new SlipstreamError("invalid_argument", "--predictor needs --device cpu");
-  }
   if (device === "cuda") await checkAgainstCpu(open, open, program, options);
   return open(program, options);
+}
+
+/** The refusals that need no model, and so can come before a download. */
+export function checkDeviceCan(
+  asked: Pick<RunnerOptions, "device" | "quantization" | "kvType"> & { readonly predictor?: boolean },
+): void {
+  const { device, quantization, kvType, predictor } = asked;
+  // The CPU's fp8 is a slow twin of the GPU's, for tests and quality figures.
+  if (device === "cpu" && (quantization === "fp8" || kvType === "fp8")) {
+    const [what, flag] =
+      quantization === "fp8" ? ["fp8 weights need", "--quantize"] : ["an fp8 KV cache needs", "--kv-cache-dtype"];
+    const problem = `${what} a GPU with fp8 (sm_89 or later), and the device is the CPU; change ${flag}`;
+    throw new SlipstreamError("invalid_argument", problem);
+  }
+  if (device === "cuda" && predictor) throw new SlipstreamError("invalid_argument", "--predictor needs --device cpu");
 }
 
 export function loadCalibrationRunner(

@@ -1,6 +1,7 @@
 export * from "./blocks.ts";
 export * from "./deadline.ts";
 export * from "./error.ts";
+export * from "./figures.ts";
 export * from "./fleet.ts";
 export * from "./generation.ts";
 export type * from "./grammar.ts";

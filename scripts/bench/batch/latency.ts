@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { percentile } from "../../shared/percentile.ts";
+import { percentile } from "@slipstream/protocol";
 import { scrape } from "../../shared/rig.ts";
 import type { Role } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";

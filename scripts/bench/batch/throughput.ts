@@ -1,8 +1,8 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readTextFiles, resolveModel } from "@slipstream/model";
+import { percentile } from "@slipstream/protocol";
 import type OpenAI from "openai";
-import { percentile } from "../../shared/percentile.ts";
 import { scrape } from "../../shared/rig.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { BUSY_SECONDS, fileOf, MODEL, secondsOf, submit, until, withBench } from "./rig.ts";

@@ -1,7 +1,8 @@
 /** Requests that are large in one respect each. */
+
 import { join } from "node:path";
 import type { Ask } from "@slipstream/gateway/testing";
-import { percentile } from "../../shared/percentile.ts";
+import { percentile } from "@slipstream/protocol";
 import { FREE_PORTS, grpcAddressOf, startRole } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { INTERFACES, type Interface, Interfaces } from "./interfaces.ts";

@@ -1,5 +1,5 @@
+import { median } from "@slipstream/protocol";
 import { describe, expect, test } from "vitest";
-import { median } from "../statistics.ts";
 import { tokensOf } from "../testing/requests.ts";
 import { CostModel } from "./cost-model.ts";
 import { fitNonNegative } from "./fit.ts";

@@ -1,6 +1,6 @@
 import type { loadRunner } from "@slipstream/kernels";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
-import type { ServedModel } from "@slipstream/protocol";
+import { percent, type ServedModel } from "@slipstream/protocol";
 import type { LoadedModel } from "../load-model.ts";
 import type { DraftModelOptions, EngineOptions, Limits } from "../options.ts";
 import { chooseSkips, SAMPLE_TEXT, SAMPLE_TOKENS } from "./choose-skips.ts";
@@ -29,7 +29,6 @@ export async function selfDrafters(target: LoadedModel, model: ServedModel, limi
   const text = await (await loadTextCodec(await model.textFiles(new AbortController().signal))).encode(SAMPLE_TEXT);
   const length = Math.min(2 * Math.min(SAMPLE_TOKENS, limits.maxStepOutputs), model.maxModelTokens);
   const { operations, keptShare, acceptance } = await chooseSkips(runner, program, [...text.subarray(0, length)]);
-  const percent = (share: number): string => `${Math.round(100 * share)}%`;
   return {
     ...LOOKUP_DRAFTERS,
     kind: "self",

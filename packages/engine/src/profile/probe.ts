@@ -7,8 +7,8 @@ import {
   SAMPLE,
   type StepResult,
 } from "@slipstream/kernels";
-import { BLOCK_TOKENS, blocksFor } from "@slipstream/protocol";
-import { median, sum } from "../statistics.ts";
+import { BLOCK_TOKENS, blocksFor, percentile } from "@slipstream/protocol";
+import { sum } from "../statistics.ts";
 
 /** Probes take turns, so that a noisy moment falls on all of them. */
 const ROUNDS = 3;
@@ -57,7 +57,7 @@ export class Prober {
         if (sum(ms) < PROBE_MS) ms.push(...(await this.#repeat(probe)).map(busyMs));
       }
     }
-    return new Map([...times].map(([probe, ms]) => [probe, median(ms)]));
+    return new Map([...times].map(([probe, ms]) => [probe, lowerMedian(ms)]));
   }
 
   /** For each operation of the program, its median time over the probe's steps together. */
@@ -66,7 +66,7 @@ export class Prober {
     const runs = await this.#repeat(probe);
     this.#runner.timeOperations(false);
     return Array.from(runs[0]?.[0]?.operationMs ?? [], (_, operation) =>
-      median(runs.map((results) => sum(results.map((result) => result.operationMs?.[operation] as number)))),
+      lowerMedian(runs.map((results) => sum(results.map((result) => result.operationMs?.[operation] as number)))),
     );
   }
 
@@ -112,4 +112,9 @@ export class Prober {
 
 function busyMs(results: readonly StepResult[]): number {
   return sum(results.map((result) => result.busyMs));
+}
+
+/** Of two runs the faster counts, since noise only adds time. */
+function lowerMedian(timesMs: readonly number[]): number {
+  return percentile(timesMs, 0.5);
 }

@@ -1,3 +1,4 @@
+import { percent } from "@slipstream/protocol";
 import type { Cell, Chart, Report, Series, Table } from "../report/report.ts";
 import { formatNumber, renderTextTable, singleLine } from "../report/table.ts";
 import { describeLatencyTarget, describeLoad, findingsOf } from "./findings.ts";
@@ -143,8 +144,4 @@ function describeRange(rounds: readonly Measurement[]): string | undefined {
   const speeds = rounds.map((round) => round.outputTokensPerSecond);
   if (speeds.length < 2 || Math.max(...speeds) === 0) return undefined;
   return `${formatNumber(Math.min(...speeds))}–${formatNumber(Math.max(...speeds))}`;
-}
-
-function percent(share: number): string {
-  return `${Math.round(share * 100)}%`;
 }

@@ -1,3 +1,4 @@
+import { median } from "@slipstream/protocol";
 import type { LatencyTarget, Load, Measurement, Percentiles, Point } from "./results.ts";
 
 /** The rounds of several targets at one load, each compared with the last target. */
@@ -25,7 +26,10 @@ export function isWithin(valueMs: number | undefined, limitMs: number | undefine
 
 function summarize(rounds: readonly Measurement[]): Measurement {
   type Pick<T> = (round: Measurement) => T;
-  const middle = (pick: Pick<number | undefined>): number | undefined => median(rounds.map(pick));
+  const middle = (pick: Pick<number | undefined>): number | undefined => {
+    const figures = rounds.flatMap((round) => pick(round) ?? []);
+    return figures.length > 0 ? median(figures) : undefined;
+  };
   const sum = (pick: Pick<number>): number => rounds.reduce((total, round) => total + pick(round), 0);
   const middles = (pick: Pick<Percentiles>): Percentiles => ({
     p50: middle((round) => pick(round).p50),
@@ -68,11 +72,4 @@ export function mergeErrors(errors: Measurement["errors"]): Measurement["errors"
     byKind.set(error.kind, known ? { ...known, count: known.count + error.count } : error);
   }
   return [...byKind.values()];
-}
-
-function median(figures: readonly (number | undefined)[]): number | undefined {
-  const sorted = figures.filter((figure) => figure !== undefined).sort((a, b) => a - b);
-  const low = sorted[Math.floor((sorted.length - 1) / 2)];
-  const high = sorted[Math.floor(sorted.length / 2)];
-  return low === undefined || high === undefined ? undefined : (low + high) / 2;
 }

@@ -7,6 +7,7 @@ import {
   type ReportSection,
   type Series,
 } from "@slipstream/loadtest";
+import { percent } from "@slipstream/protocol";
 
 const GIGA = 1e9;
 const RATE_COLUMNS = ["GB/s", "of bandwidth", "GFLOP/s", "of peak"];
@@ -26,12 +27,8 @@ export function profileReport(model: string, profile: Profile): Report {
   };
 }
 
-function percent(share: number): string {
-  return `${(100 * share).toFixed(1)}%`;
-}
-
 function rates({ bytesPerSecond, bandwidthShare, flopsPerSecond, arithmeticShare }: Achieved): Cell[] {
-  return [bytesPerSecond / GIGA, percent(bandwidthShare), flopsPerSecond / GIGA, percent(arithmeticShare)];
+  return [bytesPerSecond / GIGA, percent(bandwidthShare, 1), flopsPerSecond / GIGA, percent(arithmeticShare, 1)];
 }
 
 function summary({ ceilings, decodes, fit, verifications, prefill, prefillTokens }: Profile): ReportSection {
@@ -39,11 +36,11 @@ function summary({ ceilings, decodes, fit, verifications, prefill, prefillTokens
   const rows: Cell[][] = [
     ["Memory bandwidth", ceilings.bytesPerSecond / GIGA, "GB/s"],
     ["Arithmetic peak", ceilings.flopsPerSecond / GIGA, "GFLOP/s"],
-    ["One stream", solo?.tokensPerSecond, `tokens/s, at ${percent(solo?.bandwidthShare ?? 0)} of bandwidth`],
+    ["One stream", solo?.tokensPerSecond, `tokens/s, at ${percent(solo?.bandwidthShare ?? 0, 1)} of bandwidth`],
     [
       `Prefill of ${prefillTokens} tokens`,
       prefill.tokensPerSecond,
-      `tokens/s, at ${percent(prefill.arithmeticShare)} of peak`,
+      `tokens/s, at ${percent(prefill.arithmeticShare, 1)} of peak`,
     ],
     ...verifications.map(({ rows, ratio }) => [`A step of ${rows} rows of one stream`, ratio, "times a step of one"]),
     ["Overhead at batch 1, a/(a + b)", 100 * fit.overheadShare, "% of the step"],
@@ -71,7 +68,7 @@ function decodeSection({ decodes, fit, contextTokens }: Profile): ReportSection 
   const line = `t = ${formatNumber(fit.aMs)} ms + ${formatNumber(fit.bMs)} ms × B`;
   return {
     title: `Decode step against batch size, at ${contextTokens} tokens of context`,
-    notes: [`${line}, with an error of ${percent(fit.rmsError)} rms and ${percent(fit.worstError)} at worst.`],
+    notes: [`${line}, with an error of ${percent(fit.rmsError, 1)} rms and ${percent(fit.worstError, 1)} at worst.`],
     charts: [
       chart("Step time", "ms", (_, ms) => ms),
       chart("Throughput", "tokens/s", (batch, ms) => (1000 * batch) / ms),
@@ -91,7 +88,7 @@ function breakdownSection(breakdown: Breakdown, profile: Profile): ReportSection
   const rows = operations.map((operation) => [
     operation.name,
     operation.ms,
-    percent(operation.ms / totalMs),
+    percent(operation.ms / totalMs, 1),
     operation.flops && operation.flops / operation.bytes,
     ...rates(operation),
   ]);
@@ -150,7 +147,7 @@ function paddingSection({ padding }: Profile): ReportSection {
     tables: [
       {
         columns: ["batch", ...wastes.map(([name]) => name)],
-        rows: padding.map((waste) => [waste.batch, ...wastes.map(([, key]) => percent(waste[key]))]),
+        rows: padding.map((waste) => [waste.batch, ...wastes.map(([, key]) => percent(waste[key], 1))]),
       },
     ],
   };
