@@ -91,7 +91,7 @@ test("a bad setting is one line, before the model loads", async () => {
 test("on SIGTERM a server turns unready, then refuses new requests, and finishes even an unread stream", async () => {
   const server = await start([...SERVE, "--drain-delay", "3", "--drain-timeout", "600"]);
   const probe = async (path) => (await fetch(server.httpUrl + path)).status;
-  const session = connectGrpc(`http://${server.grpcAddress}`, NARROW);
+  const session = connectGrpc(server.grpcAddress, NARROW);
   const unread = openStream(session, { prompts: [{ text: "Hi" }], parameters: { maxTokens: 900, ignoreEos: true } });
   await once(unread, "response");
   const ended = server.stop();

@@ -2,13 +2,15 @@
  * Times the path between a gateway and a worker, in separate processes with a real NATS server and an engine that costs
  * nothing. Run it on Linux with `npx tsx scripts/bench/cluster.ts`.
  */
-import { setTimeout as sleep } from "node:timers/promises";
+
 import { connectCluster } from "@slipstream/cluster";
-import { Child, NATS, startServer } from "@slipstream/cluster/local";
-import { percentile, type TokenRequest, type TokenService } from "@slipstream/protocol";
+import type { TokenRequest, TokenService } from "@slipstream/protocol";
+import { percentile } from "@slipstream/protocol";
 import { startWorker } from "@slipstream/worker";
 import { FreeEngine, freeRequest } from "@slipstream/worker/testing";
-import { cpuMs } from "../shared/cpu-time.ts";
+import { cpuMs } from "../shared/process-usage.ts";
+import { logger, Rig } from "../shared/rig.ts";
+import { until } from "../shared/until.ts";
 
 /** `stepMs` 0 steps as fast as the worker can. */
 const CASES = [
@@ -19,7 +21,6 @@ const CASES = [
 ];
 const STEP_TIMES_MS = [...new Set(CASES.map(({ stepMs }) => stepMs))];
 const ROUND_TRIPS = 2000;
-const logger = { info() {}, warn: (_fields: object, message: string) => console.warn(message) };
 
 async function countTokens(service: TokenService, request: TokenRequest): Promise<number> {
   let count = 0;
@@ -55,22 +56,21 @@ async function timeStreams(service: TokenService, pids: Record<string, number | 
 }
 
 async function measure(): Promise<void> {
-  const nats = await startServer(NATS);
-  const args = [...process.execArgv, ...process.argv.slice(1)];
-  const env = { ...process.env, WORKER_NATS_URL: nats.url };
-  const worker = new Child({ command: process.execPath, args, env, onLine: (line) => console.error(line) });
+  const rig = new Rig();
+  const nats = await rig.addNats();
+  const worker = rig.addSimulatedWorkers();
   const client = await connectCluster({ natsUrl: nats.url, logger });
-  while (client.workerCount < STEP_TIMES_MS.length) await sleep(10);
+  await until("the workers", () => client.workerCount === STEP_TIMES_MS.length);
   for (const promptTokens of [100, 10_000]) await timeRoundTrips(client, promptTokens);
   await timeStreams(client, { "gateway µs": process.pid, "NATS µs": nats.child.pid, "worker µs": worker.pid });
   await client.close();
-  await Promise.all([worker.stop(), nats.child.stop()]);
+  await rig.stop();
 }
 
-const natsUrl = process.env.WORKER_NATS_URL;
-if (natsUrl) {
+async function simulateWorkers(): Promise<void> {
+  const natsUrl = process.env.SLIPSTREAM_NATS as string;
   const engines = STEP_TIMES_MS.map((stepMs) => new FreeEngine({ name: String(stepMs), stepMs }));
   await Promise.all(engines.map((engine) => startWorker({ engine, natsUrl, logger })));
-} else {
-  await measure();
 }
+
+await (process.argv[2] === "workers" ? simulateWorkers() : measure());

@@ -12,7 +12,7 @@ import { chooseDevice } from "@slipstream/kernels";
 import { loadTextCodec, readTextFiles, resolveModel } from "@slipstream/model";
 import type { TokenRequest } from "@slipstream/protocol";
 import { complete, GREEDY, requestOf } from "../../packages/engine/src/testing/requests.ts";
-import { PROMPT_OPTIONS, promptGroups } from "../shared/draft-prompts.ts";
+import { PROMPT_OPTIONS, promptGroups } from "./drafts/prompts.ts";
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,

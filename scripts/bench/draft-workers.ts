@@ -9,37 +9,41 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { NATS, startServer } from "@slipstream/cluster/local";
-import { FREE_PORTS, type Role, startRole } from "../shared/role.ts";
-import { timeCompletion } from "../shared/timed-completion.ts";
+import { onCore } from "../shared/process-usage.ts";
+import { Rig } from "../shared/rig.ts";
+import { type Role, untilServing } from "../shared/role.ts";
+import { atToken, longestGapMs, timeCompletion } from "../shared/timed-completion.ts";
 
 const FAULT_PROMPT = "The history of the printing press begins";
 const FAULT_TOKENS = 28;
 const FAULT_AT_TOKENS = [6, 11, 16];
 
 const [mode, target = "", draft = "", ...benchFlags] = process.argv.slice(2);
-const [nats, natsAlone] = await Promise.all([startServer(NATS), startServer(NATS)]);
-const roles: Role[] = [];
-const WORKER = ["worker", target, "--port", "0", "--drain-timeout", "0"];
+assert(mode === "speed" || mode === "faults", "the first argument is speed or faults");
+const rig = new Rig();
 
-async function start(args: readonly string[], core?: number): Promise<Role> {
-  const wrapper = core === undefined ? [] : ["taskset", "--cpu-list", `${core}`];
-  const role = await startRole(args, { wrapper, env: { SLIPSTREAM_NATS: nats.url } });
-  roles.push(role);
-  return role;
+const startDraftWorker = () => rig.addRole(["draft-worker", draft, "--for", target], { wrapper: onCore(1) });
+
+/** A NATS server, a gateway and a verifier. Resolves to the gateway, once it can serve. */
+async function startCluster(rig: Rig, ...workerFlags: string[]): Promise<Role> {
+  await rig.addNats();
+  const [gateway] = await Promise.all([
+    rig.addRole(["gateway"]),
+    rig.addRole(["worker", target, ...workerFlags], { wrapper: onCore(0) }),
+  ]);
+  await untilServing(gateway);
+  return gateway;
 }
 
-const startDraftWorker = () => start(["draft-worker", draft, "--for", target, "--port", "0"], 1);
-
 async function compareSpeed(gateway: Role): Promise<void> {
-  await start([...WORKER, "--draft", "off", "--nats", natsAlone.url], 0);
-  const alone = await start(["gateway", ...FREE_PORTS, "--nats", natsAlone.url]);
+  const rigAlone = new Rig();
+  const alone = await startCluster(rigAlone, "--draft", "off");
   const script = fileURLToPath(new URL("drafts.ts", import.meta.url));
   const urls = ["--url", `alone=${alone.url}`, "--url", `draft worker=${gateway.url}`];
   const bench = spawn(process.execPath, [...process.execArgv, script, ...urls, ...benchFlags], { stdio: "inherit" });
   [process.exitCode] = await once(bench, "exit");
+  await rigAlone.stop();
 }
 
 async function measureFaults(gateway: Role, firstDraftWorker: Role): Promise<void> {
@@ -47,20 +51,17 @@ async function measureFaults(gateway: Role, firstDraftWorker: Role): Promise<voi
   const headers = { "content-type": "application/json" };
   const reply = await fetch(`${gateway.url}/tokenize`, { method: "POST", headers, body });
   const { tokens: prompt } = (await reply.json()) as { tokens: number[] };
-  const longestGapMs = (arrivalsMs: readonly number[]) =>
-    Math.round(Math.max(...arrivalsMs.slice(1).map((ms, index) => ms - (arrivalsMs[index] as number))));
 
   const undisturbed = await timeCompletion(gateway.url, prompt, FAULT_TOKENS);
-  console.log(`no fault: longest gap ${longestGapMs(undisturbed.arrivalsMs)} ms`);
+  console.log(`no fault: longest gap ${longestGapMs(undisturbed)} ms`);
   let draftWorker = firstDraftWorker;
   for (const signal of ["SIGKILL", "SIGSTOP"] as const) {
     const gapsMs: number[] = [];
     for (const faultAt of FAULT_AT_TOKENS) {
-      const { tokens, arrivalsMs } = await timeCompletion(gateway.url, prompt, FAULT_TOKENS, (count) => {
-        if (count >= faultAt) draftWorker.child.signal(signal);
-      });
-      assert.deepEqual(tokens, undisturbed.tokens);
-      gapsMs.push(longestGapMs(arrivalsMs));
+      const fault = atToken(faultAt, () => draftWorker.child.signal(signal));
+      const completion = await timeCompletion(gateway.url, prompt, FAULT_TOKENS, fault);
+      assert.deepEqual(completion.tokens, undisturbed.tokens);
+      gapsMs.push(longestGapMs(completion));
       draftWorker.child.signal("SIGKILL");
       draftWorker = await startDraftWorker();
     }
@@ -68,17 +69,7 @@ async function measureFaults(gateway: Role, firstDraftWorker: Role): Promise<voi
   }
 }
 
-try {
-  assert(mode === "speed" || mode === "faults", "the first argument is speed or faults");
-  const [gateway, draftWorker] = await Promise.all([
-    start(["gateway", ...FREE_PORTS]),
-    startDraftWorker(),
-    start(WORKER, 0),
-  ]);
-  // The worker has announced itself, but the gateway may not have heard yet.
-  await sleep(100);
-  await (mode === "speed" ? compareSpeed(gateway) : measureFaults(gateway, draftWorker));
-} finally {
-  await Promise.all(roles.map(({ child }) => child.stop()));
-  await Promise.all([nats.child.stop(), natsAlone.child.stop()]);
-}
+const gateway = await startCluster(rig);
+const draftWorker = await startDraftWorker();
+await (mode === "speed" ? compareSpeed(gateway) : measureFaults(gateway, draftWorker));
+await rig.stop();

@@ -7,9 +7,10 @@
  * same model. Prompts are `{"category", "prompt"}` lines, or with `--edits N` small edits of this project's sources.
  */
 import { parseArgs } from "node:util";
-import OpenAI from "openai";
-import { PROMPT_OPTIONS, promptGroups } from "../shared/draft-prompts.ts";
-import { FREE_PORTS, startRole } from "../shared/role.ts";
+import type OpenAI from "openai";
+import { clientOf } from "../shared/api-client.ts";
+import { startRole } from "../shared/role.ts";
+import { PROMPT_OPTIONS, promptGroups } from "./drafts/prompts.ts";
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -87,34 +88,29 @@ function cellsOf([baseline = new Totals(), ...others]: readonly Totals[]): strin
   return [baseline.tokenMs.toFixed(2), ...others.map(cell)];
 }
 
+if (flags.draft.length + flags.url.length === 0) throw new Error("give a server, with --draft or --url");
 const groups = promptGroups(flags);
 const roles = await Promise.all(
-  flags.draft.map((draft) => startRole(["serve", ...positionals, ...FREE_PORTS, "--draft", ...draft.split(" ")])),
+  flags.draft.map((draft) => startRole(["serve", ...positionals, "--draft", ...draft.split(" ")])),
 );
-try {
-  const addresses = [
-    ...roles.map(({ url }, index) => [flags.draft[index], url]),
-    ...flags.url.map((url) => url.split("=")),
-  ];
-  const servers = addresses.map(([name = "", url]) => ({
-    name,
-    client: new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0 }),
-  }));
-  for (const server of servers) await complete(server, "Count from one to ten.", 0, 4);
-  console.log(
-    ["prompts", "temperature", "streams", "ms a token", ...servers.slice(1).map(({ name }) => name)].join(" | "),
-  );
-  for (const streams of flags.streams) {
-    for (const temperature of flags.temperature) {
-      const all = servers.map(() => new Totals());
-      for (const [name, prompts] of groups) {
-        const totals = await measure(servers, prompts, Number(temperature), Number(streams));
-        for (const [index, each] of totals.entries()) all[index]?.add(each);
-        console.log([name, temperature, streams, ...cellsOf(totals)].join(" | "));
-      }
-      if (groups.size > 1) console.log(["all", temperature, streams, ...cellsOf(all)].join(" | "));
+const addresses = [
+  ...roles.map(({ url }, index) => [flags.draft[index], url]),
+  ...flags.url.map((url) => url.split("=")),
+];
+const servers = addresses.map(([name = "", url = ""]) => ({ name, client: clientOf(url) }));
+for (const server of servers) await complete(server, "Count from one to ten.", 0, 4);
+console.log(
+  ["prompts", "temperature", "streams", "ms a token", ...servers.slice(1).map(({ name }) => name)].join(" | "),
+);
+for (const streams of flags.streams) {
+  for (const temperature of flags.temperature) {
+    const all = servers.map(() => new Totals());
+    for (const [name, prompts] of groups) {
+      const totals = await measure(servers, prompts, Number(temperature), Number(streams));
+      for (const [index, each] of totals.entries()) all[index]?.add(each);
+      console.log([name, temperature, streams, ...cellsOf(totals)].join(" | "));
     }
+    if (groups.size > 1) console.log(["all", temperature, streams, ...cellsOf(all)].join(" | "));
   }
-} finally {
-  await Promise.all(roles.map(({ child }) => child.stop()));
 }
+await Promise.all(roles.map(({ child }) => child.stop()));

@@ -2,10 +2,12 @@
  * Times the engine with no gateway. `npx tsx scripts/bench/engine.ts` measures its TypeScript, over a runner that costs
  * nothing. With `MODEL [TARGET_STEP_MS]` it measures the device's idle share, and the gaps that a long prompt causes.
  */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { DEFAULT_LIMITS, type Engine, startEngine } from "@slipstream/engine";
 import { chooseDevice } from "@slipstream/kernels";
 import { resolveModel } from "@slipstream/model";
+import { percentile } from "@slipstream/protocol";
 import { lookupDrafter } from "../../packages/engine/src/draft/lookup-drafter.ts";
 import { FreeRunner } from "../../packages/engine/src/testing/free-runner.ts";
 import { complete, requestOf, tokensOf } from "../../packages/engine/src/testing/requests.ts";
@@ -69,8 +71,7 @@ async function gapsDuringLongPrompt(engine: Engine, streams: number): Promise<st
   const prefill = `${streams} streams: a 4,000-token prompt took ${(performance.now() - started).toFixed(0)} ms`;
   phase = "after";
   await Promise.all(readers);
-  gapsMs.sort((left, right) => left - right);
-  const [p50, p99] = [0.5, 0.99].map((share) => gapsMs[Math.floor(share * gapsMs.length)]?.toFixed(1));
+  const [p50, p99] = [0.5, 0.99].map((share) => percentile(gapsMs, share).toFixed(1));
   return streams === 0
     ? prefill
     : `${prefill}; gaps p50 ${p50} ms, p99 ${p99} ms, target ${engine.info.targetStepMs} ms`;

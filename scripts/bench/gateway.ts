@@ -3,14 +3,14 @@
  * real NATS server. All else shares a second core. Run it on Linux, after `npm run setup`, with
  * `npx tsx scripts/bench/gateway.ts [CASE...]`, where a case is http, grpc or grpc-apart.
  */
-import { execFileSync } from "node:child_process";
 import { Agent } from "node:http";
-import { smolTextFiles } from "@slipstream/gateway/testing";
 import { startWorker } from "@slipstream/worker";
 import { FreeEngine } from "@slipstream/worker/testing";
-import { cpuMs } from "../shared/cpu-time.ts";
+import { CHAT_MODEL, textFilesOf } from "../shared/models.ts";
+import { cpuMs, onCore, pin } from "../shared/process-usage.ts";
 import { connectGrpc, openStream, post, readStream } from "../shared/raw-clients.ts";
-import { scrape, startRig, untilServing } from "../shared/rig.ts";
+import { logger, Rig } from "../shared/rig.ts";
+import { grpcAddressOf, scrape, untilServing } from "../shared/role.ts";
 
 const STREAMS = 2000;
 const WARM_UP_TOKENS = 30;
@@ -19,12 +19,16 @@ const TOKENS = 200;
 const STEP_MS = 25;
 const messages = [{ role: "user", content: "Hello" }];
 const stop = ["\n\nUser:"];
+const CASES = { http: overHttp, grpc: () => overGrpc(STREAMS / 100), "grpc-apart": () => overGrpc(STREAMS) };
 
-execFileSync("taskset", ["-apc", "1", String(process.pid)]);
-const rig = await startRig();
-const engine = new FreeEngine({ stepMs: STEP_MS, textFiles: await smolTextFiles() });
-const worker = await startWorker({ engine, natsUrl: rig.natsUrl, logger: { info() {}, warn: console.warn } });
-const gateway = await rig.gateway([], { wrapper: ["taskset", "-c", "0"] });
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(CASES);
+if (!chosen.every((name) => name in CASES)) throw new Error(`the cases are ${Object.keys(CASES).join(", ")}`);
+pin(process.pid, 1);
+const rig = new Rig();
+const [nats] = await Promise.all([rig.addNats(), rig.addRedis()]);
+const engine = new FreeEngine({ stepMs: STEP_MS, textFiles: await textFilesOf(CHAT_MODEL) });
+const worker = await startWorker({ engine, natsUrl: nats.url, logger });
+const gateway = await rig.addRole(["gateway"], { wrapper: onCore(0) });
 await untilServing(gateway);
 
 interface Readers {
@@ -42,7 +46,7 @@ function overHttp(): Readers {
 }
 
 function overGrpc(connections: number): Readers {
-  const sessions = Array.from({ length: connections }, () => connectGrpc(gateway.grpcUrl));
+  const sessions = Array.from({ length: connections }, () => connectGrpc(grpcAddressOf(gateway)));
   return {
     read(stream, maxTokens) {
       const fields = { prompts: [{ chat: { messages } }], parameters: { stop, maxTokens } };
@@ -66,14 +70,13 @@ async function totals() {
     tokens,
     timeMs: performance.now(),
     gatewayMs: cpuMs(gateway.child.pid),
-    restMs: cpuMs(process.pid) + cpuMs(rig.natsPid),
+    restMs: cpuMs(process.pid) + cpuMs(nats.child.pid),
   };
 }
 
-const CASES = { http: overHttp, grpc: () => overGrpc(STREAMS / 100), "grpc-apart": () => overGrpc(STREAMS) };
 const rows = [];
 for (const [name, open] of Object.entries(CASES)) {
-  if (process.argv.length > 2 && !process.argv.includes(name)) continue;
+  if (!chosen.includes(name)) continue;
   const readers = open();
   await round(readers, WARM_UP_TOKENS);
   const before = await totals();

@@ -8,7 +8,6 @@
  */
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtemp, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { buildModel } from "@slipstream/engine";
@@ -30,6 +29,7 @@ import { readCalibrationText } from "../../packages/engine/src/predictor/calibra
 import { sum } from "../../packages/engine/src/statistics.ts";
 import { leastBytes } from "../../packages/kernels/src/testing/budgets.ts";
 import { storeInPack } from "../../packages/kernels/src/testing/packs.ts";
+import { scratchFolder } from "../shared/folders.ts";
 
 const PROMPT_TOKENS = 64;
 /** For the modes whose every token costs the same. */
@@ -138,39 +138,35 @@ const { heldOut } = await readCalibrationText(
 );
 const [share, tokens] = [Number(flags.window), Number(flags.tokens)];
 
-const scratch = await mkdtemp(`${folder.path}.`);
-try {
-  const plain = { ...exact, operations: exact.operations.map((operation) => ({ ...operation, sparse: false })) };
-  const dense = await storeInPack(plain, join(scratch, "dense"));
-  const unbundled = await storeInPack(predicting, join(scratch, "unbundled"), "none", { bundled: false });
-  // The disk is measured at each load, and must not be busy writing.
-  execFileSync("sync", [join(scratch, "dense"), join(scratch, "unbundled")]);
-  const memory = { dense: await load(dense), exact: await load(exact), predicting: await load(predicting) };
-  const halfBytes = Math.floor(sum(memory.dense.runner.info.matrixBytes) / 2);
-  const naive = await load(dense, { weightMemoryBytes: halfBytes, naive: true });
-  const modes: [name: string, mode: Mode, reference: Mode][] = [
-    ["naive", naive, memory.dense],
-    ["half resident", await load(dense, { weightMemoryBytes: halfBytes }), memory.dense],
-    ["predictor", await loadWithWindow(unbundled, 0), memory.predicting],
-    ["window", await loadWithWindow(unbundled, share), memory.predicting],
-    ["bundling", await loadWithWindow(predicting, share), memory.predicting],
-    ["exact", await loadWithWindow(exact, share), memory.exact],
-  ];
-  for (const [round, text] of heldOut.slice(0, Number(flags.rounds)).entries()) {
-    for (const mode of Object.values(memory)) await decode(mode, text, tokens);
-    for (const [name, mode, reference] of modes) {
-      const count = reference === memory.dense ? Math.min(DENSE_TOKENS, tokens) : tokens;
-      await decode(mode, text, count);
-      const expected = reference.rounds[round]?.logprobs.slice(0, count);
-      assert.deepEqual(mode.rounds[round]?.logprobs, expected, `${name} differs from memory`);
-    }
+const scratch = scratchFolder(`${folder.path}.`);
+const plain = { ...exact, operations: exact.operations.map((operation) => ({ ...operation, sparse: false })) };
+const dense = await storeInPack(plain, join(scratch, "dense"));
+const unbundled = await storeInPack(predicting, join(scratch, "unbundled"), "none", { bundled: false });
+// The disk is measured at each load, and must not be busy writing.
+execFileSync("sync", [join(scratch, "dense"), join(scratch, "unbundled")]);
+const memory = { dense: await load(dense), exact: await load(exact), predicting: await load(predicting) };
+const halfBytes = Math.floor(sum(memory.dense.runner.info.matrixBytes) / 2);
+const naive = await load(dense, { weightMemoryBytes: halfBytes, naive: true });
+const modes: [name: string, mode: Mode, reference: Mode][] = [
+  ["naive", naive, memory.dense],
+  ["half resident", await load(dense, { weightMemoryBytes: halfBytes }), memory.dense],
+  ["predictor", await loadWithWindow(unbundled, 0), memory.predicting],
+  ["window", await loadWithWindow(unbundled, share), memory.predicting],
+  ["bundling", await loadWithWindow(predicting, share), memory.predicting],
+  ["exact", await loadWithWindow(exact, share), memory.exact],
+];
+for (const [round, text] of heldOut.slice(0, Number(flags.rounds)).entries()) {
+  for (const mode of Object.values(memory)) await decode(mode, text, tokens);
+  for (const [name, mode, reference] of modes) {
+    const count = reference === memory.dense ? Math.min(DENSE_TOKENS, tokens) : tokens;
+    await decode(mode, text, count);
+    const expected = reference.rounds[round]?.logprobs.slice(0, count);
+    assert.deepEqual(mode.rounds[round]?.logprobs, expected, `${name} differs from memory`);
   }
-  for (const [name, { runner }] of modes) console.log(name, JSON.stringify(runner.info.offload));
-  console.log(
-    "mode | MB held | MB a token | reads a token | window hits | ms waiting | ms a token (by round) | speed | prompt ms",
-  );
-  for (const [name, mode] of modes) console.log(row(name, mode, naive).join(" | "));
-  for (const [name, mode] of Object.entries(memory)) console.log(row(`in memory, ${name}`, mode, naive).join(" | "));
-} finally {
-  await rm(scratch, { recursive: true });
 }
+for (const [name, { runner }] of modes) console.log(name, JSON.stringify(runner.info.offload));
+console.log(
+  "mode | MB held | MB a token | reads a token | window hits | ms waiting | ms a token (by round) | speed | prompt ms",
+);
+for (const [name, mode] of modes) console.log(row(name, mode, naive).join(" | "));
+for (const [name, mode] of Object.entries(memory)) console.log(row(`in memory, ${name}`, mode, naive).join(" | "));

@@ -7,14 +7,14 @@
  * memory. Without drafts every token takes the same time, so those modes stop early.
  */
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { type Engine, type EngineOptions, startEngine, streamableFolder } from "@slipstream/engine";
 import { loadRunner } from "@slipstream/kernels";
 import { hasChatTemplate, loadTextCodec, readTextFiles, resolveModel } from "@slipstream/model";
 import { byteSize } from "../../packages/cli/src/flags/parsers.ts";
 import { GREEDY, requestOf, tokensOf } from "../../packages/engine/src/testing/requests.ts";
-import { PROMPT_OPTIONS, promptGroups } from "../shared/draft-prompts.ts";
+import { diskReadBytes } from "../shared/process-usage.ts";
+import { PROMPT_OPTIONS, promptGroups } from "./drafts/prompts.ts";
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -58,7 +58,7 @@ const loadTimed: typeof loadRunner = async (program, options) => {
 };
 
 function countsOf(engine: Engine) {
-  const kernelBytes = Number(/^read_bytes: (\d+)/m.exec(readFileSync("/proc/self/io", "utf8"))?.[1]);
+  const kernelBytes = diskReadBytes(process.pid);
   return { ...engine.traffic(), ms: performance.now(), steps: engine.load().steps, kernelBytes, expertsMs };
 }
 
@@ -89,7 +89,7 @@ async function generate({ engine, maxTokens, rounds }: Mode, prompts: readonly n
 }
 
 async function readPrompts(): Promise<number[][]> {
-  if (!flags.prompts) return Array.from({ length: Number(flags.rounds) * streams }, (_, i) => [...tokensOf(i + 1, 16)]);
+  if (!hasText) return Array.from({ length: Number(flags.rounds) * streams }, (_, i) => [...tokensOf(i + 1, 16)]);
   const encode = (content: string) =>
     hasChatTemplate(files) ? codec.encodeChat({ messages: [{ role: "user", content }] }) : codec.encode(content);
   return Promise.all([...promptGroups(flags).values()].flat().map(async (text) => [...(await encode(text))]));
@@ -123,12 +123,13 @@ function row(mode: Mode, first: Mode): string[] {
   ];
 }
 
+const hasText = Boolean(flags.prompts ?? flags.edits);
 const streams = Number(flags.streams);
 const offload = { weightMemoryBytes: byteSize(flags["weight-memory"]) };
 const folder = await streamableFolder({ folder: await resolveModel(positionals[0] ?? "", { weights: true }) });
 const files = await readTextFiles(folder);
 const codec = await loadTextCodec(files);
-const stopTokens = flags.prompts ? codec.endTokens : [];
+const stopTokens = hasText ? codec.endTokens : [];
 const prompts = await readPrompts();
 const memory = await start("memory", flags.tokens, {});
 const modes: Mode[] = [];

@@ -4,21 +4,18 @@
  * with `npx tsx scripts/bench/overload.ts [SECONDS]`.
  */
 
-import { execFileSync } from "node:child_process";
-import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { Agent } from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { percentile } from "@slipstream/protocol";
-import { cpuMs } from "../shared/cpu-time.ts";
+import { reshaped, TINY_MODEL } from "../shared/models.ts";
+import { cpuMs, onCore, pin } from "../shared/process-usage.ts";
 import { connectGrpc, count, NARROW, openStream, post, readStream } from "../shared/raw-clients.ts";
-import { scrape, startRig, untilServing } from "../shared/rig.ts";
+import { Rig } from "../shared/rig.ts";
+import { grpcAddressOf, scrape, untilServing } from "../shared/role.ts";
 
 const OVERLOAD_SECONDS = Number(process.argv[2] ?? 60);
 const PEAK_SECONDS = 10;
 const SETTLE_SECONDS = 3;
-const FIXTURE = "tests/fixtures/models/llama";
 const SHAPE = { hidden_size: 384, intermediate_size: 1024, num_hidden_layers: 4, head_dim: 64 };
 const SLOTS = 32;
 const OUTPUT_TOKENS = 256;
@@ -26,16 +23,13 @@ const OUTPUT_TOKENS = 256;
 const DEADLINE_MS = 5000;
 const STALLED_READERS = 100;
 
-const folder = await mkdtemp(join(tmpdir(), "slipstream-overload-"));
-await cp(FIXTURE, folder, { recursive: true, filter: (path) => !path.endsWith(".safetensors") });
-const config = JSON.parse(await readFile(join(FIXTURE, "config.json"), "utf8"));
-await writeFile(join(folder, "config.json"), JSON.stringify({ ...config, ...SHAPE }));
-
-execFileSync("taskset", ["-apc", "1", String(process.pid)]);
-const rig = await startRig();
+pin(process.pid, 1);
+const rig = new Rig();
+await Promise.all([rig.addNats(), rig.addRedis()]);
+const folder = await reshaped(TINY_MODEL, SHAPE);
 const workerFlags = [folder, "--random-weights", "--threads", "1", "--max-slots", String(SLOTS), "--draft", "off"];
-const worker = await rig.worker(workerFlags, { wrapper: ["taskset", "-c", "0"] });
-const gateway = await rig.gateway(["--stall-timeout", "600"]);
+const worker = await rig.addRole(["worker", ...workerFlags], { wrapper: onCore(0) });
+const gateway = await rig.addRole(["gateway", "--stall-timeout", "600"]);
 await untilServing(gateway);
 const agent = new Agent({ keepAlive: true });
 
@@ -80,7 +74,7 @@ async function measurePeak(): Promise<number> {
 
 /** Resolves once the worker has let go of them all. */
 async function stallReaders() {
-  const session = connectGrpc(gateway.grpcUrl, NARROW);
+  const session = connectGrpc(grpcAddressOf(gateway), NARROW);
   const fields = { prompts: [{ text: "Hello" }], parameters: { maxTokens: 1000, ignoreEos: true } };
   const streams = Array.from({ length: STALLED_READERS }, () => openStream(session, fields));
   do await sleep(500);
@@ -124,4 +118,3 @@ console.log("read again:", await Promise.all(streams.slice(0, 4).map(readStream)
 session.destroy();
 agent.destroy();
 await rig.stop();
-await rm(folder, { recursive: true });

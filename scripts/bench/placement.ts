@@ -2,15 +2,17 @@
  * Times routing among 256 simulated workers with full caches, on a real NATS and Redis, and measures what they cost
  * Redis. Run it on Linux with `npx tsx scripts/bench/placement.ts`.
  */
-import { execFileSync } from "node:child_process";
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ClusterClient, connectCluster } from "@slipstream/cluster";
-import { Child, NATS, REDIS, startServer } from "@slipstream/cluster/local";
 import { BLOCK_TOKENS, percentile, type TokenRequest } from "@slipstream/protocol";
 import { startWorker } from "@slipstream/worker";
 import { FreeEngine, freeRequest } from "@slipstream/worker/testing";
 import { BLOCKS } from "../../packages/cluster/src/placement/layout.ts";
+import { fieldIn, pin } from "../shared/process-usage.ts";
 import { redisCommand } from "../shared/redis-command.ts";
+import { logger, Rig } from "../shared/rig.ts";
+import { until } from "../shared/until.ts";
 
 const WORKERS = 256;
 const SYSTEM_TOKENS = 512;
@@ -26,7 +28,6 @@ const REQUESTS = 2400;
 const NEW_EVERY = 4;
 const IDLE_MS = 4000;
 const never = new AbortController().signal;
-const logger = { info() {}, warn: (_fields: object, message: string) => console.warn(message) };
 
 /** Every conversation starts with the same system prompt, so its first blocks are on every worker. */
 function turnOf(conversation: number, addedTokens: number): TokenRequest {
@@ -34,7 +35,8 @@ function turnOf(conversation: number, addedTokens: number): TokenRequest {
   return freeRequest(1, { prompt });
 }
 
-async function simulateWorkers(natsUrl: string, redisUrl: string | undefined): Promise<void> {
+async function simulateWorkers(): Promise<void> {
+  const { SLIPSTREAM_NATS: natsUrl = "", SLIPSTREAM_REDIS: redisUrl } = process.env;
   for (let worker = 0; worker < WORKERS; worker++) {
     const engine = new FreeEngine({ cacheTokens: CACHE_TOKENS });
     for (let conversation = worker; conversation < CONVERSATIONS; conversation += WORKERS) {
@@ -46,13 +48,11 @@ async function simulateWorkers(natsUrl: string, redisUrl: string | undefined): P
 
 async function redisUsage(url: string) {
   const info = await redisCommand(url, "INFO");
-  const field = (name: string) => Number(new RegExp(`^${name}:([\\d.]+)`, "m").exec(info)?.[1]);
-  const [memory, input, output] = ["used_memory", "total_net_input_bytes", "total_net_output_bytes"].map(field);
-  const cpuSeconds = field("used_cpu_sys") + field("used_cpu_user");
+  const field = (name: string) => fieldIn(info, name);
   return {
-    memory: Number(memory),
-    bytes: Number(input) + Number(output),
-    cpuSeconds,
+    memory: field("used_memory"),
+    bytes: field("total_net_input_bytes") + field("total_net_output_bytes"),
+    cpuSeconds: field("used_cpu_sys") + field("used_cpu_user"),
     seconds: performance.now() / 1000,
   };
 }
@@ -88,27 +88,21 @@ async function timeRouting(client: ClusterClient, from: number, count: number): 
   return `routing: median ${median} ms, p99 ${p99} ms; ${found} of ${count - count / NEW_EVERY} turns found their history`;
 }
 
-function pin(pid: number | undefined, core: number): void {
-  execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", `${core}`, `${pid}`]);
-}
-
 async function measure(): Promise<void> {
-  const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
+  const rig = new Rig();
+  const [nats, redis] = await Promise.all([rig.addNats(), rig.addRedis()]);
   const empty = await redisUsage(redis.url);
-  const args = [...process.execArgv, ...process.argv.slice(1)];
-  const env = { ...process.env, WORKER_NATS_URL: nats.url, WORKER_REDIS_URL: redis.url };
-  const workers = new Child({ command: process.execPath, args, env, onLine: (line) => console.error(line) });
+  const workers = rig.addSimulatedWorkers();
   // Real workers have machines of their own, so these must not take the core of the gateway and Redis.
   for (const pid of [process.pid, redis.child.pid]) pin(pid, 0);
   for (const pid of [workers.pid, nats.child.pid]) pin(pid, 1);
   const client = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, logger });
   const ownBlocks = (CONVERSATIONS * HISTORY_TOKENS) / BLOCK_TOKENS;
-  while (
-    client.workerCount < WORKERS ||
-    (await redisCommand<number>(redis.url, "HLEN", BLOCKS)) < ownBlocks + WORKERS
-  ) {
-    await sleep(200);
-  }
+  await until("the workers", () => client.workerCount === WORKERS);
+  await until(
+    "their blocks",
+    async () => (await redisCommand<number>(redis.url, "HLEN", BLOCKS)) >= ownBlocks + WORKERS,
+  );
   const memory = ((await redisUsage(redis.url)).memory - empty.memory) / WORKERS;
   const blocks = CACHE_TOKENS / BLOCK_TOKENS;
   console.log(`Redis memory: ${Math.round(memory / 1000)} kB for each worker of ${blocks} blocks`);
@@ -116,9 +110,7 @@ async function measure(): Promise<void> {
   await timeRouting(client, 0, WARM_UP_REQUESTS);
   await reportTraffic("under load", redis.url, () => timeRouting(client, WARM_UP_REQUESTS, REQUESTS).then(console.log));
   await client.close();
-  await workers.stop();
-  await Promise.all([nats.child.stop(), redis.child.stop()]);
+  await rig.stop();
 }
 
-const natsUrl = process.env.WORKER_NATS_URL;
-await (natsUrl ? simulateWorkers(natsUrl, process.env.WORKER_REDIS_URL) : measure());
+await (process.argv[2] === "workers" ? simulateWorkers() : measure());

@@ -2,8 +2,8 @@
  * Times conversations on three real workers, each of whose caches holds 40% of them. Run it after `npm run setup`, with
  * `npx tsx scripts/bench/routing.ts cache|round-robin MODEL [FLAG...]`, once for each policy.
  */
-import { BLOCK_TOKENS, percentile } from "@slipstream/protocol";
-import { FREE_PORTS, startRole } from "../shared/role.ts";
+import { BLOCK_TOKENS, median, percentile } from "@slipstream/protocol";
+import { startRole } from "../shared/role.ts";
 import { Seeded } from "../shared/seeded.ts";
 import { timeCompletion } from "../shared/timed-completion.ts";
 
@@ -22,7 +22,7 @@ const random = new Seeded("routing");
 const words = (count: number) => random.integers(count, 1000, 29_999);
 const cacheTokens = Math.round(CACHE_SHARE * CONVERSATIONS * CONVERSATION_TOKENS);
 const flags = ["--workers", WORKERS, "--routing", routing, "--kv-cache-tokens", cacheTokens, "--draft", "off"];
-const cluster = await startRole(["cluster", ...FREE_PORTS, ...flags.map(String), ...modelAndFlags]);
+const cluster = await startRole(["cluster", ...flags.map(String), ...modelAndFlags]);
 
 const conversations = Array.from({ length: CONVERSATIONS }, () => ({
   history: words(OPENING_TOKENS),
@@ -59,7 +59,7 @@ await Promise.all(Array.from({ length: CLIENTS }, client));
 const seconds = (performance.now() - startMs) / 1000;
 await cluster.child.stop();
 console.table({
-  "first token, median, ms": Math.round(percentile(firstTokenMs, 0.5)),
+  "first token, median, ms": Math.round(median(firstTokenMs)),
   "first token, p90, ms": Math.round(percentile(firstTokenMs, 0.9)),
   "cached share": Number((totals.cached / totals.prompt).toFixed(3)),
   "best possible share": Number((totals.best / totals.prompt).toFixed(3)),

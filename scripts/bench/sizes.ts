@@ -3,10 +3,8 @@
  * Markdown tables. Run it on Linux, after `npm run setup`, with `npx tsx scripts/bench/sizes.ts [--cluster] [WORD]`.
  * A word chooses the jobs whose titles hold it. The checkpoints take 3 GB of the temporary folder and 10 GB of memory.
  */
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { scratchFolder } from "../shared/folders.ts";
 import { INTERFACES } from "./sizes/interfaces.ts";
 import { measureRequests, REQUEST_JOBS } from "./sizes/requests.ts";
 import { measureCheckpoint, measureVocabulary, type StartFigures } from "./sizes/starts.ts";
@@ -39,8 +37,7 @@ function printStart(title: string, size: number, usual?: StartFigures, large?: S
   );
 }
 
-const folder = mkdtempSync(join(tmpdir(), "slipstream-sizes-"));
-process.on("exit", () => rmSync(folder, { recursive: true }));
+const folder = scratchFolder();
 const setting = { folder, onCluster: values.cluster ?? false };
 
 printHead("request", "size", ...INTERFACES, "MB");

@@ -2,11 +2,9 @@
  * Times attention's techniques by switching them off in a config, with random weights at SmolLM2-135M's shape. Run it
  * after `npm run setup`, with `npx tsx scripts/bench/techniques.ts`.
  */
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { profileModel } from "@slipstream/engine";
 import { resolveModel } from "@slipstream/model";
+import { scratchFolder, writeFolder } from "../shared/folders.ts";
 
 const CONTEXT_TOKENS = 4096;
 const SHAPE = {
@@ -19,10 +17,10 @@ const VARIANTS = {
   "3 KV heads, a window of 512": { num_key_value_heads: 3, sliding_window: 512 },
 };
 
-const path = await mkdtemp(join(tmpdir(), "slipstream-techniques-"));
+const path = scratchFolder();
 const rows: Record<string, object> = {};
 for (const [name, variant] of Object.entries(VARIANTS)) {
-  await writeFile(join(path, "config.json"), JSON.stringify({ ...SHAPE, ...variant }));
+  writeFolder(path, { "config.json": JSON.stringify({ ...SHAPE, ...variant }) });
   const { decodes, prefill } = await profileModel({
     ...{ folder: await resolveModel(path, { weights: false }), device: "cpu", randomWeights: true },
     ...{ batchSizes: [1, 8], contextTokens: CONTEXT_TOKENS, prefillTokens: CONTEXT_TOKENS },
@@ -31,4 +29,3 @@ for (const [name, variant] of Object.entries(VARIANTS)) {
   rows[name] = { ...Object.fromEntries(steps), "the prompt, ms": Math.round(prefill.ms) };
 }
 console.table(rows);
-await rm(path, { recursive: true });

@@ -2,19 +2,17 @@
  * Runs other projects' clients against `slipstream serve` and `slipstream cluster`, and installs them first. Run it with
  * `npm run test:clients`, or with `npm run test:clients -- NAME...` for some of the checks.
  */
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { resolveModel } from "@slipstream/model";
-import { FREE_PORTS, grpcAddressOf, startRole } from "../shared/role.ts";
+import { scratchFolder } from "../shared/folders.ts";
+import { CHAT_MODEL } from "../shared/models.ts";
+import { grpcAddressOf, startRole } from "../shared/role.ts";
 import { checkGuidellm } from "./clients/guidellm.ts";
 import { checkLmEval } from "./clients/lm-eval.ts";
 import { type Deployment, installGrpcurl, installPythonPackages, OFFLINE, run } from "./clients/tools.ts";
 
-const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const API_KEY = "key-of-the-checks";
 /** One thread leaves the clients a core. Drafts would make the speed depend on each load tester's own prompts. */
-const SERVER_FLAGS = [...FREE_PORTS, "--api-key", API_KEY, "--threads", "1", "--draft", "off"];
+const SERVER_FLAGS = ["--api-key", API_KEY, "--threads", "1", "--draft", "off"];
 const DEPLOYMENTS = { serve: [], cluster: ["--workers", "1"] };
 
 interface Check {
@@ -50,19 +48,18 @@ async function report(title: string, check: Promise<string>): Promise<void> {
 }
 
 async function checkDeployment(name: string, flags: string[], checks: [string, Check][]): Promise<void> {
-  const folder = mkdtempSync(join(tmpdir(), "slipstream-clients-"));
-  const server = await startRole([name, MODEL, ...flags, ...SERVER_FLAGS], { env: { XDG_DATA_HOME: folder } });
-  const { path: modelFolder } = await resolveModel(MODEL, { weights: true });
+  const folder = scratchFolder();
+  const server = await startRole([name, CHAT_MODEL, ...flags, ...SERVER_FLAGS], { env: { XDG_DATA_HOME: folder } });
+  const { path: modelFolder } = await resolveModel(CHAT_MODEL, { weights: true });
   const deployment = {
     url: server.url,
     grpcAddress: grpcAddressOf(server),
     apiKey: API_KEY,
-    model: MODEL,
+    model: CHAT_MODEL,
     modelFolder,
   };
   for (const [title, check] of checks) await report(`${title} on ${name}`, check.run(deployment, folder));
   await server.child.stop();
-  rmSync(folder, { recursive: true });
 }
 
 const known = ["node", ...Object.keys(CHECKS)];

@@ -3,14 +3,15 @@
  * Linux, after `npm run setup`, with `npx tsx scripts/check/soak.ts [MINUTES]`. It fails if memory grows or work is left.
  */
 import { once } from "node:events";
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { Agent, createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { scratchFolder, writeFolder } from "../shared/folders.ts";
+import { TINY_MODEL } from "../shared/models.ts";
 import { connectGrpc, count, NARROW, openStream, post, readStream } from "../shared/raw-clients.ts";
-import { scrape, startRig, untilServing } from "../shared/rig.ts";
+import { Rig } from "../shared/rig.ts";
+import { grpcAddressOf, scrape, untilServing } from "../shared/role.ts";
 
 const MINUTES = Number(process.argv[2] ?? 20);
 const REQUESTS_PER_SECOND = 60;
@@ -18,11 +19,9 @@ const REQUESTS_PER_SECOND = 60;
 const ALLOWED_GROWTH = 1.05;
 const WORD_CACHE_REQUESTS = 1000;
 const KEYS = ["first-tenant-key-0000", "second-tenant-key-000"];
-const MODEL = "tests/fixtures/models/llama";
 
 if (!(MINUTES >= 4)) throw new Error("a soak takes at least 4 minutes");
-const folder = await mkdtemp(join(tmpdir(), "slipstream-soak-"));
-await writeFile(join(folder, "keys"), KEYS.map((key, index) => `tenant-${index} ${key}\n`).join(""));
+const folder = writeFolder(scratchFolder(), { keys: KEYS.map((key, index) => `tenant-${index} ${key}\n`).join("") });
 const collector = createServer((request, response) => request.resume().on("end", () => response.end()));
 await once(collector.listen(0, "127.0.0.1").unref(), "listening");
 const env = {
@@ -31,17 +30,22 @@ const env = {
   NODE_OPTIONS: "--expose-gc --import=data:text/javascript,process.on('SIGUSR2',()=>gc())",
 };
 
-const rig = await startRig();
-const workerFlags = [MODEL, "--threads", "1", "--kv-cache-tokens", "4096", "--max-slots", "4", "--max-waiting", "4"];
-const workers = [await rig.worker(workerFlags, { env }), await rig.worker(workerFlags, { env })];
-const gateway = await rig.gateway(["--api-keys-file", join(folder, "keys"), "--stall-timeout", "2"], { env });
-await untilServing(gateway, { authorization: `Bearer ${KEYS[0]}` });
+const rig = new Rig();
+await Promise.all([rig.addNats(), rig.addRedis()]);
+const workerFlags = ["--threads", "1", "--kv-cache-tokens", "4096", "--max-slots", "4", "--max-waiting", "4"];
+const startWorker = () => rig.addRole(["worker", TINY_MODEL, ...workerFlags], { env });
+const workers = [await startWorker(), await startWorker()];
+const gateway = await rig.addRole(["gateway", "--api-keys-file", join(folder, "keys"), "--stall-timeout", "2"], {
+  env,
+});
+await untilServing(gateway, KEYS[0]);
 
+const grpcAddress = grpcAddressOf(gateway);
 const { random } = Math;
 const agent = new Agent({ keepAlive: true });
-let session = connectGrpc(gateway.grpcUrl);
+let session = connectGrpc(grpcAddress);
 function grpcSession() {
-  if (session.destroyed || session.closed) session = connectGrpc(gateway.grpcUrl);
+  if (session.destroyed || session.closed) session = connectGrpc(grpcAddress);
   return session;
 }
 const tenant = () => ({ authorization: `Bearer ${KEYS[Math.floor(random() * KEYS.length)]}` });
@@ -60,7 +64,7 @@ async function leave(): Promise<string> {
 }
 
 async function stall(): Promise<string> {
-  const narrow = connectGrpc(gateway.grpcUrl, NARROW);
+  const narrow = connectGrpc(grpcAddress, NARROW);
   const stream = openStream(narrow, grpcFields(700), tenant());
   await sleep(random() * 4000);
   return readStream(stream).finally(() => narrow.close());
@@ -141,4 +145,3 @@ if (left.some(Boolean) || growth.some(({ second, last }) => last > second * ALLO
 session.close();
 agent.destroy();
 await rig.stop();
-await rm(folder, { recursive: true });

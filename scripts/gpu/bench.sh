@@ -1,11 +1,11 @@
 #!/bin/bash
-# The GPU figures of docs/gpu.md, on random weights with drafts off. Serving is measured through a gRPC client, a
+# The GPU figures of docs/performance.md, on random weights with drafts off. Serving is measured through a gRPC client, a
 # gateway, NATS and a worker. It needs `slipstream` and `nats-server` on the PATH, as scripts/gpu/run.sh provides.
 #
 #   scripts/gpu/bench.sh [solo|streams|offline|prefill|chat|long|kernels|start|torch]...      all of them by default
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-node scripts/gpu/shapes.mjs >/dev/null
+node --import tsx scripts/gpu/shapes.ts >/dev/null
 SMALL=build/shapes/llama-3.2-1b LARGE=build/shapes/llama-3.1-8b
 export SLIPSTREAM_DRAFT=off SLIPSTREAM_DEVICE=cuda SLIPSTREAM_LOG_LEVEL=warn SLIPSTREAM_NATS=nats://127.0.0.1:14222
 export SLIPSTREAM_RANDOM_WEIGHTS=true
@@ -100,8 +100,8 @@ start() {
 
 torch() {
   slipstream profile $LARGE --batch-sizes 1,8,32,128,512 --context-tokens 64 --prefill-tokens 4096
-  python3 scripts/gpu/torch-baseline.py $LARGE --tune
-  python3 scripts/gpu/torch-baseline.py $SMALL --tune --sections decode
+  python3 scripts/gpu/torch-baseline $LARGE --tune
+  python3 scripts/gpu/torch-baseline $SMALL --tune --sections decode
 }
 
 for section in ${@:-solo streams offline prefill chat long kernels start torch}; do "$section"; done

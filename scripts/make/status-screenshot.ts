@@ -1,25 +1,23 @@
 // Makes docs/status-page.png, of a real cluster under a light load. Run it from the root, after `npm run setup`.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import OpenAI, { toFile } from "openai";
+import { type OpenAI, toFile } from "openai";
+import { clientOf } from "../shared/api-client.ts";
 import { launchChromium } from "../shared/chromium.ts";
-import { FREE_PORTS, startRole } from "../shared/role.ts";
+import { scratchFolder } from "../shared/folders.ts";
+import { CHAT_MODEL } from "../shared/models.ts";
+import { startRole } from "../shared/role.ts";
 
 const MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct";
-const DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const LOAD_MS = 20_000;
 const BATCH_ROWS = 500;
 const SYSTEM =
   "You are a patient teacher. Answer in plain words, with one everyday example, and keep it short. ".repeat(3);
 const TOPICS = ["rainbows", "tides", "magnets", "volcanoes", "vaccines", "batteries", "glaciers", "bridges"];
 
-const data = mkdtempSync(join(tmpdir(), "slipstream-data-"));
 const sizes = ["--quantize=int8", "--kv-cache-tokens=4096", "--max-slots=8"];
-const cluster = await startRole(["cluster", MODEL, `--draft=${DRAFT}`, `--data-dir=${data}`, ...sizes, ...FREE_PORTS]);
+const cluster = await startRole(["cluster", MODEL, `--draft=${CHAT_MODEL}`, `--data-dir=${scratchFolder()}`, ...sizes]);
 const browser = await launchChromium();
-const client = new OpenAI({ baseURL: `${cluster.url}/v1`, apiKey: "unused" });
+const client = clientOf(cluster.url);
 
 function chatAbout(turn: number): OpenAI.ChatCompletionCreateParamsNonStreaming {
   const question = `How do ${TOPICS[turn % TOPICS.length]} work?`;
@@ -45,4 +43,3 @@ await page.screenshot({ path: "docs/status-page.png" });
 stop.abort();
 await Promise.all([...clients, browser.close()]);
 await cluster.child.stop();
-rmSync(data, { recursive: true });

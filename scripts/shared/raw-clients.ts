@@ -4,7 +4,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect, type Settings
 import { finished } from "node:stream/promises";
 import { GenerateStreamRequest, InferenceServiceService } from "@slipstream/protocol/v1";
 
-export type Headers = Readonly<Record<string, string>>;
+type Headers = Readonly<Record<string, string>>;
 
 /** `ended` resolves to "ok", an HTTP status, "error" for an error event, or "cut". */
 export function post(url: string, body: object, agent: Agent, headers: Headers = {}) {
@@ -31,8 +31,8 @@ export function post(url: string, body: object, agent: Agent, headers: Headers =
 export const NARROW: Settings = { initialWindowSize: 256 };
 
 /** A failure shows in the endings of its streams. */
-export function connectGrpc(grpcUrl: string, settings: Settings = {}): ClientHttp2Session {
-  return connect(grpcUrl, { settings }).on("error", () => {});
+export function connectGrpc(address: string, settings: Settings = {}): ClientHttp2Session {
+  return connect(`http://${address}`, { settings }).on("error", () => {});
 }
 
 /** Nothing is read until the caller resumes the stream. */

@@ -1,48 +1,51 @@
-import { type Child, NATS, REDIS, startServer } from "@slipstream/cluster/local";
-import { FREE_PORTS, type Role, type RoleOptions, startRole } from "./role.ts";
+import { Child, type LocalServer, NATS, REDIS, type ServerRecipe, startServer } from "@slipstream/cluster/local";
+import { type Role, type RoleOptions, startRole } from "./role.ts";
 
-/** Real brokers, and the roles that a benchmark adds to them. */
-export interface Rig {
-  readonly natsUrl: string;
-  readonly natsPid: number | undefined;
-  gateway(flags?: readonly string[], options?: RoleOptions): Promise<Role & { readonly grpcUrl: string }>;
-  worker(flags: readonly string[], options?: RoleOptions): Promise<Role>;
-  stop(): Promise<void>;
-}
+/** For a client or worker in the script's own process. */
+export const logger = { info() {}, warn: (_fields: object, message: string) => console.warn(message) };
 
-export async function startRig(): Promise<Rig> {
-  const [nats, redis] = await Promise.all([startServer(NATS), startServer(REDIS)]);
-  const roles: Child[] = [];
-  async function add(args: readonly string[], options: RoleOptions = {}): Promise<Role> {
-    const env = { ...options.env, SLIPSTREAM_NATS: nats.url, SLIPSTREAM_REDIS: redis.url };
-    const role = await startRole([...args, "--drain-timeout", "0"], { ...options, env });
-    roles.push(role.child);
+/** Real servers, and the roles that use them. Should a script fail before `stop`, they end with it. */
+export class Rig {
+  readonly #servers: Child[] = [];
+  readonly #users: Child[] = [];
+  readonly #env: NodeJS.ProcessEnv;
+
+  constructor(env: NodeJS.ProcessEnv = { SLIPSTREAM_DRAIN_TIMEOUT: "0" }) {
+    this.#env = { ...env };
+  }
+
+  addNats(): Promise<LocalServer> {
+    return this.#addServer(NATS, "SLIPSTREAM_NATS");
+  }
+
+  addRedis(recipe = REDIS): Promise<LocalServer> {
+    return this.#addServer(recipe, "SLIPSTREAM_REDIS");
+  }
+
+  /** A `slipstream` command, which is told of the servers added so far. */
+  async addRole(args: readonly string[], options: RoleOptions = {}): Promise<Role> {
+    const role = await startRole(args, { ...options, env: { ...this.#env, ...options.env } });
+    this.#users.push(role.child);
     return role;
   }
-  return {
-    natsUrl: nats.url,
-    natsPid: nats.child.pid,
-    async gateway(flags = [], options = {}) {
-      const role = await add(["gateway", ...FREE_PORTS, ...flags], options);
-      return { ...role, grpcUrl: `http://${/^ {2}gRPC +(\S+)/m.exec(role.lines.join("\n"))?.[1]}` };
-    },
-    worker: (flags, options) => add(["worker", "--port", "0", ...flags], options),
-    async stop() {
-      await Promise.all(roles.map((child) => child.stop()));
-      await Promise.all([nats.child.stop(), redis.child.stop()]);
-    },
-  };
-}
 
-/** The sum of a role's samples of one metric. */
-export async function scrape({ url }: Role, name: string): Promise<number> {
-  const text = await (await fetch(`${url}/metrics`, { headers: { connection: "close" } })).text();
-  const samples = [...text.matchAll(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)$`, "gm"))];
-  return samples.reduce((sum, [, value]) => sum + Number(value), 0);
-}
+  /** This same script in a second process, with the argument "workers" and the servers in its environment. */
+  addSimulatedWorkers(): Child {
+    const args = [...process.execArgv, process.argv[1] as string, "workers"];
+    const env = { ...process.env, ...this.#env };
+    const child = new Child({ command: process.execPath, args, env, onLine: (line) => console.error(line) });
+    this.#users.push(child);
+    return child;
+  }
 
-export async function untilServing({ url }: Role, headers = {}): Promise<void> {
-  while (!(await (await fetch(`${url}/v1/models`, { headers })).text()).includes('"id"')) {
-    await new Promise((resolve) => setTimeout(resolve, 50));
+  async stop(): Promise<void> {
+    for (const children of [this.#users, this.#servers]) await Promise.all(children.map((child) => child.stop()));
+  }
+
+  async #addServer(recipe: ServerRecipe, variable: string): Promise<LocalServer> {
+    const server = await startServer(recipe);
+    this.#servers.push(server.child);
+    this.#env[variable] = server.url;
+    return server;
   }
 }

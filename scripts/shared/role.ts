@@ -1,10 +1,11 @@
 import { fileURLToPath } from "node:url";
 import { Child } from "@slipstream/cluster/local";
+import { clientOf } from "./api-client.ts";
+import { until } from "./until.ts";
 
 export const COMMAND = fileURLToPath(new URL("../../dist/slipstream.js", import.meta.url));
 const KEPT_LINES = 20;
-
-export const FREE_PORTS = ["--port", "0", "--grpc-port", "0"];
+const FREE_PORTS = { SLIPSTREAM_PORT: "0", SLIPSTREAM_GRPC_PORT: "0" };
 
 export interface Role {
   readonly child: Child;
@@ -20,7 +21,7 @@ export interface RoleOptions {
   readonly wrapper?: readonly string[];
 }
 
-/** Runs the built `slipstream`, and resolves when it prints its address, which it does once it can answer. */
+/** Runs the built `slipstream` on free ports. Resolves when it prints its address, which it does once it can answer. */
 export function startRole(args: readonly string[], { env, wrapper = [] }: RoleOptions = {}): Promise<Role> {
   const [command = "", ...rest] = [...wrapper, process.execPath, COMMAND, ...args];
   const lines: string[] = [];
@@ -28,7 +29,7 @@ export function startRole(args: readonly string[], { env, wrapper = [] }: RoleOp
     const child: Child = new Child({
       command,
       args: rest,
-      env: { ...process.env, ...env },
+      env: { ...process.env, ...FREE_PORTS, ...env },
       onLine(line) {
         if (lines.push(line) > KEPT_LINES) lines.shift();
         const url = /^ {2}HTTP +(\S+)/.exec(line)?.[1];
@@ -42,4 +43,16 @@ export function startRole(args: readonly string[], { env, wrapper = [] }: RoleOp
 /** Of a role that serves the API. It is printed with the HTTP address. */
 export function grpcAddressOf({ lines }: Role): string {
   return /^ {2}gRPC +(\S+)/m.exec(lines.join("\n"))?.[1] ?? "";
+}
+
+/** The sum of a role's samples of one metric. */
+export async function scrape({ url }: Role, name: string): Promise<number> {
+  const text = await (await fetch(`${url}/metrics`, { headers: { connection: "close" } })).text();
+  const samples = [...text.matchAll(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)$`, "gm"))];
+  return samples.reduce((sum, [, value]) => sum + Number(value), 0);
+}
+
+/** Resolves once a gateway has heard from a worker. */
+export function untilServing({ url }: Role, apiKey?: string): Promise<void> {
+  return until("a model", async () => (await clientOf(url, apiKey).models.list()).data.length > 0);
 }

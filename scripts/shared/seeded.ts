@@ -22,6 +22,13 @@ export class Seeded {
     return items[this.integer(0, items.length - 1)] as T;
   }
 
+  /** Words drawn from a list, with spaces between. */
+  text(words: readonly string[], count: number): string {
+    return this.integers(count, 0, words.length - 1)
+      .map((index) => words[index])
+      .join(" ");
+  }
+
   shuffled<T>(items: readonly T[]): T[] {
     const rest = [...items];
     return items.flatMap(() => rest.splice(this.integer(0, rest.length - 1), 1));

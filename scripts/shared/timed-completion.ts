@@ -1,4 +1,4 @@
-import OpenAI from "openai";
+import { clientOf } from "./api-client.ts";
 
 export interface TimedCompletion {
   readonly tokens: number[];
@@ -14,7 +14,7 @@ export async function timeCompletion(
   maxTokens: number,
   onToken?: (count: number) => void,
 ): Promise<TimedCompletion> {
-  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0 });
+  const client = clientOf(url);
   const extensions = { ignore_eos: true, return_token_ids: true };
   const startMs = performance.now();
   const stream = await client.completions.create({
@@ -32,4 +32,18 @@ export async function timeCompletion(
     onToken?.(result.tokens.length);
   }
   return result;
+}
+
+export function longestGapMs({ arrivalsMs }: TimedCompletion): number {
+  return Math.round(Math.max(0, ...arrivalsMs.slice(1).map((ms, index) => ms - (arrivalsMs[index] as number))));
+}
+
+/** An `onToken` that acts once, when the stream has come this far. An event may bring several tokens. */
+export function atToken(count: number, action: () => unknown): (tokens: number) => unknown {
+  let done = false;
+  return (tokens) => {
+    if (done || tokens < count) return;
+    done = true;
+    return action();
+  };
 }

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { percentile } from "@slipstream/protocol";
-import { scrape } from "../../shared/rig.ts";
-import type { Role } from "../../shared/role.ts";
+import { clientOf } from "../../shared/api-client.ts";
+import { CHAT_MODEL } from "../../shared/models.ts";
+import { type Role, scrape } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { timeCompletion } from "../../shared/timed-completion.ts";
-import { BUSY_SECONDS, fileOf, MODEL, submit, until, withBench } from "./rig.ts";
+import { BUSY_SECONDS, fileOf, startBatchRig, submit, untilBatch } from "./batches.ts";
 
 const OUTPUT_TOKENS = 4;
 
@@ -25,19 +26,20 @@ async function chat(server: Role, requests: number, pauseMs: number): Promise<st
   return `first token: median ${median} ms, p99 ${p99} ms, most ${most} ms; ${percentile(laterMs, 0.5).toFixed(1)} ms a later token; ${busy}`;
 }
 
-export function measureLatency(requests: number): Promise<void> {
-  return withBench(async ({ start }) => {
-    const server = await start("serve", MODEL);
-    await chat(server, 5, 0);
-    console.log(`alone: ${await chat(server, requests, 10)}`);
-    const random = new Seeded("rows");
-    const bodies = Array.from({ length: 2000 }, () => ({
-      prompt: random.integers(random.integer(16, 512), 100, 40_000),
-      ...{ max_tokens: random.integer(8, 64), ignore_eos: true },
-    }));
-    const id = await submit(server.client, fileOf(bodies));
-    await until(server.client, id, ({ status }) => status === "in_progress");
-    await sleep(2000);
-    console.log(`beside a batch: ${await chat(server, requests, 300)}`);
-  });
+export async function measureLatency(requests: number): Promise<void> {
+  const { rig } = await startBatchRig();
+  const server = await rig.addRole(["serve", CHAT_MODEL]);
+  const client = clientOf(server.url);
+  await chat(server, 5, 0);
+  console.log(`alone: ${await chat(server, requests, 10)}`);
+  const random = new Seeded("rows");
+  const bodies = Array.from({ length: 2000 }, () => ({
+    prompt: random.integers(random.integer(16, 512), 100, 40_000),
+    ...{ max_tokens: random.integer(8, 64), ignore_eos: true },
+  }));
+  const id = await submit(client, fileOf(bodies));
+  await untilBatch(client, id, ({ status }) => status === "in_progress");
+  await sleep(2000);
+  console.log(`beside a batch: ${await chat(server, requests, 300)}`);
+  await rig.stop();
 }

@@ -1,11 +1,10 @@
-import { mkdir, writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { readTextFiles, resolveModel } from "@slipstream/model";
-import { percentile } from "@slipstream/protocol";
+import { median } from "@slipstream/protocol";
 import type OpenAI from "openai";
-import { scrape } from "../../shared/rig.ts";
+import { clientOf } from "../../shared/api-client.ts";
+import { CHAT_MODEL, reshaped } from "../../shared/models.ts";
+import { scrape } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
-import { BUSY_SECONDS, fileOf, MODEL, secondsOf, submit, until, withBench } from "./rig.ts";
+import { BUSY_SECONDS, fileOf, secondsOf, startBatchRig, submit, untilBatch } from "./batches.ts";
 
 const UNSHARED = { prefixes: 1, prefixTokens: 0, ownTokens: 384, cacheTokens: 32_768, clients: [128] };
 
@@ -39,16 +38,6 @@ function bodiesOf({ prefixes, prefixTokens, rows, ownTokens }: typeof WORKLOADS.
   return random.shuffled(bodies);
 }
 
-async function writeModel(folder: string, layers: number): Promise<string> {
-  const files = await readTextFiles(await resolveModel(MODEL, { weights: false }));
-  const config = JSON.stringify({ ...JSON.parse(files["config.json"] as string), num_hidden_layers: layers });
-  const path = join(folder, "model");
-  await mkdir(path);
-  for (const [name, text] of Object.entries({ ...files, "config.json": config }))
-    await writeFile(join(path, name), text);
-  return path;
-}
-
 async function sendOnline(client: OpenAI, bodies: readonly object[], clients: number): Promise<void> {
   const inFileOrder = bodies.values();
   const send = async () => {
@@ -58,48 +47,43 @@ async function sendOnline(client: OpenAI, bodies: readonly object[], clients: nu
 }
 
 async function sendBatch(client: OpenAI, bodies: readonly object[]): Promise<void> {
-  const batch = await until(client, await submit(client, fileOf(bodies)), ({ status }) => status === "completed");
+  const batch = await untilBatch(client, await submit(client, fileOf(bodies)), ({ status }) => status === "completed");
   await (await client.files.content(batch.output_file_id as string)).arrayBuffer();
 }
 
 /** The batch runs with default settings. Online requests get a server whose steps are always full, as suits them best. */
-export function measureThroughput(kind: keyof typeof WORKLOADS, rounds: number): Promise<void> {
+export async function measureThroughput(kind: keyof typeof WORKLOADS, rounds: number): Promise<void> {
   const workload = WORKLOADS[kind];
-  return withBench(async ({ folder, start }) => {
-    const model = [
-      await writeModel(folder, workload.layers),
-      "--random-weights",
-      "--kv-cache-tokens",
-      `${workload.cacheTokens}`,
-    ];
-    const [usual, saturated] = await Promise.all([
-      start("serve", ...model),
-      start("serve", ...model, "--name", "saturated", "--target-step-ms", "600000"),
-    ]);
-    const ways = new Map([["batch", (bodies: object[]) => sendBatch(usual.client, bodies)]]);
-    for (const clients of workload.clients) {
-      ways.set(`online, ${clients} clients`, (bodies) => sendOnline(saturated.client, bodies, clients));
-    }
-    const warmUp = bodiesOf(workload, -1).slice(0, 16);
-    await sendBatch(usual.client, warmUp);
-    await sendOnline(saturated.client, warmUp, 16);
+  const { rig } = await startBatchRig();
+  const model = await reshaped(CHAT_MODEL, { num_hidden_layers: workload.layers });
+  const serve = ["serve", model, "--random-weights", "--kv-cache-tokens", `${workload.cacheTokens}`];
+  const [usual, saturated] = await Promise.all([
+    rig.addRole(serve),
+    rig.addRole([...serve, "--name", "saturated", "--target-step-ms", "600000"]),
+  ]);
+  const [batchClient, onlineClient] = [clientOf(usual.url), clientOf(saturated.url)];
+  const ways = new Map([["batch", (bodies: object[]) => sendBatch(batchClient, bodies)]]);
+  for (const clients of workload.clients) {
+    ways.set(`online, ${clients} clients`, (bodies) => sendOnline(onlineClient, bodies, clients));
+  }
+  const warmUp = bodiesOf(workload, -1).slice(0, 16);
+  await sendBatch(batchClient, warmUp);
+  await sendOnline(onlineClient, warmUp, 16);
 
-    const times = new Map([...ways.keys()].map((name) => [name, [] as number[]]));
-    for (let round = 0; round < rounds; round++) {
-      for (const [name, send] of ways) {
-        // A salt of its own keeps each run from the cache of the last.
-        const bodies = bodiesOf(workload, round).map((body) => ({ ...body, cache_salt: name }));
-        const server = name === "batch" ? usual : saturated;
-        const busyBefore = await scrape(server, BUSY_SECONDS);
-        const seconds = await secondsOf(() => send(bodies));
-        const busy = (await scrape(server, BUSY_SECONDS)) - busyBefore;
-        times.get(name)?.push(seconds);
-        console.log(`round ${round + 1}, ${name}: ${seconds.toFixed(2)} s, with ${busy.toFixed(2)} s in steps`);
-      }
+  const times = new Map([...ways.keys()].map((name) => [name, [] as number[]]));
+  for (let round = 0; round < rounds; round++) {
+    for (const [name, send] of ways) {
+      // A salt of its own keeps each run from the cache of the last.
+      const bodies = bodiesOf(workload, round).map((body) => ({ ...body, cache_salt: name }));
+      const server = name === "batch" ? usual : saturated;
+      const busyBefore = await scrape(server, BUSY_SECONDS);
+      const seconds = await secondsOf(() => send(bodies));
+      const busy = (await scrape(server, BUSY_SECONDS)) - busyBefore;
+      times.get(name)?.push(seconds);
+      console.log(`round ${round + 1}, ${name}: ${seconds.toFixed(2)} s, with ${busy.toFixed(2)} s in steps`);
     }
-    const [batch = 0, ...online] = [...times.values()].map((seconds) => percentile(seconds, 0.5));
-    console.log(
-      `medians: the batch is ${(Math.min(...online) / batch).toFixed(2)} times as fast as the best online run`,
-    );
-  });
+  }
+  const [batch = 0, ...online] = [...times.values()].map((seconds) => median(seconds));
+  console.log(`medians: the batch is ${(Math.min(...online) / batch).toFixed(2)} times as fast as the best online run`);
+  await rig.stop();
 }

@@ -8,7 +8,7 @@ import { credentials } from "@grpc/grpc-js";
 import { type Ask, inferRequest, toGrpcRequest } from "@slipstream/gateway/testing";
 import { GRPCInferenceServiceClient } from "@slipstream/protocol/gen/inference/kserve";
 import { InferenceServiceClient } from "@slipstream/protocol/v1";
-import { runCommand } from "./processes.ts";
+import { runCommand } from "./command.ts";
 
 export const INTERFACES = ["HTTP", "HTTP stream", "gRPC stream", "KServe stream", "`chat`", "`batch`"] as const;
 export type Interface = (typeof INTERFACES)[number];

@@ -1,15 +1,10 @@
 /** Model folders that cost next to nothing to run, so that all around the model shows. */
 import { randomFillSync } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { readTextFiles, resolveModel } from "@slipstream/model";
 import { safetensors } from "@slipstream/model/testing";
+import type { Files } from "../../shared/folders.ts";
+import { CHAT_MODEL, FIRST_STEMS, generatedBpe, textFilesOf } from "../../shared/models.ts";
 
-export type Files = Record<string, string | Buffer>;
-
-const CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const CHAT_VOCABULARY = 49_152;
-const LETTERS = "abcdefghijklmnopqrstuvwxyz";
 
 /** Under a sliding window, the model's own work grows as the tokens do and no faster. It has no end token. */
 const TINY = {
@@ -25,15 +20,9 @@ const TINY = {
   eos_token_id: null,
 };
 
-export function writeFolder(path: string, files: Files): string {
-  mkdirSync(path, { recursive: true });
-  for (const [name, content] of Object.entries(files)) writeFileSync(join(path, name), content);
-  return path;
-}
-
 /** For `--random-weights`, with a real tokenizer and chat template. */
 export async function tinyChatModel(): Promise<Files> {
-  const files = await readTextFiles(await resolveModel(CHAT_MODEL, { weights: false }), {});
+  const files = await textFilesOf(CHAT_MODEL);
   const { chat_template } = JSON.parse(files["tokenizer_config.json"] ?? "");
   return {
     "config.json": JSON.stringify({ ...TINY, vocab_size: CHAT_VOCABULARY }),
@@ -51,21 +40,9 @@ export function tinyModelOf(vocabularySize: number): Files {
   };
 }
 
-/** Byte-pair encoding whose tokens are a space, the letters, and then each earlier token with one more letter. */
 function tokenizerOf(size: number): string {
-  const tokens = ["Ġ", ...LETTERS];
-  const merges: [string, string][] = [];
-  while (tokens.length < size) {
-    const merge: [string, string] = [
-      tokens[Math.floor(merges.length / LETTERS.length)] ?? "",
-      LETTERS.charAt(merges.length % LETTERS.length),
-    ];
-    merges.push(merge);
-    tokens.push(merge.join(""));
-  }
   const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: false };
-  const vocab = Object.fromEntries(tokens.map((token, id) => [token, id]));
-  return JSON.stringify({ pre_tokenizer: byteLevel, decoder: byteLevel, model: { type: "BPE", vocab, merges } });
+  return JSON.stringify({ pre_tokenizer: byteLevel, decoder: byteLevel, model: generatedBpe(FIRST_STEMS, size) });
 }
 
 /** A Llama with a shard of 100 MB for each layer. */

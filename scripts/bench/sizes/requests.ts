@@ -2,12 +2,13 @@
 
 import { join } from "node:path";
 import type { Ask } from "@slipstream/gateway/testing";
-import { percentile } from "@slipstream/protocol";
-import { FREE_PORTS, grpcAddressOf, startRole } from "../../shared/role.ts";
+import { median } from "@slipstream/protocol";
+import { type Files, writeFolder } from "../../shared/folders.ts";
+import { forgetPeak, peakMegabytes } from "../../shared/process-usage.ts";
+import { grpcAddressOf, startRole } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { INTERFACES, type Interface, Interfaces } from "./interfaces.ts";
-import { type Files, tinyChatModel, tinyModelOf, writeFolder } from "./models.ts";
-import { forgetPeak, peakMegabytes } from "./processes.ts";
+import { tinyChatModel, tinyModelOf } from "./models.ts";
 
 const ROUNDS = 3;
 /** Each is one token of the chat model's. */
@@ -95,16 +96,12 @@ export async function measureRequests(job: RequestJob, size: number, setting: Se
   const model = writeFolder(join(folder, "tiny"), job.model?.(size) ?? (await tinyChatModel()));
   const flags = ["--random-weights", "--threads", "1"];
   const command = onCluster ? ["cluster", "--workers", "1"] : ["serve"];
-  const server = await startRole([...command, model, ...flags, ...FREE_PORTS], { env: { XDG_DATA_HOME: folder } });
+  const server = await startRole([...command, model, ...flags], { env: { XDG_DATA_HOME: folder } });
   // Only the cluster has a Redis to keep batches in.
   const batchFlags = onCluster ? ["--url", server.url] : ["--model", model, ...flags];
   const interfaces = new Interfaces({ url: server.url, grpcAddress: grpcAddressOf(server), folder, batchFlags });
   const random = new Seeded(job.title, size);
-  const words = (count: number) =>
-    random
-      .integers(count, 0, WORDS.length - 1)
-      .map((index) => WORDS[index])
-      .join(" ");
+  const words = (count: number) => random.text(WORDS, count);
   for (const way of ["HTTP stream", "gRPC stream", "KServe stream"] as const)
     await interfaces.send(way, { prompt: "warm", max_tokens: 16 });
   forgetPeak(server.child.pid);
@@ -121,7 +118,7 @@ export async function measureRequests(job: RequestJob, size: number, setting: Se
       await sending;
       rounds.push(performance.now() - startMs);
     }
-    if (rounds.length > 0) timesMs[way] = percentile(rounds, 0.5);
+    if (rounds.length > 0) timesMs[way] = median(rounds);
   }
   const megabytes = peakMegabytes(server.child.pid) - restMegabytes;
   interfaces.close();

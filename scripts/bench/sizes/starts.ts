@@ -2,9 +2,11 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { MOCK_COMMIT, MOCK_MODEL, MockHub } from "@slipstream/model/testing";
-import { FREE_PORTS, startRole } from "../../shared/role.ts";
-import { checkpointOf, type Files, tinyModelOf, writeFolder } from "./models.ts";
-import { peakMegabytes, runCommand } from "./processes.ts";
+import { type Files, writeFolder } from "../../shared/folders.ts";
+import { peakMegabytes } from "../../shared/process-usage.ts";
+import { startRole } from "../../shared/role.ts";
+import { runCommand } from "./command.ts";
+import { checkpointOf, tinyModelOf } from "./models.ts";
 
 export interface StartFigures {
   readonly timeMs: number;
@@ -45,7 +47,7 @@ async function measurePull(files: Files, env: object): Promise<StartFigures> {
 
 async function measureStart(args: readonly string[], env: NodeJS.ProcessEnv): Promise<StartFigures> {
   const startMs = performance.now();
-  const { child } = await startRole(["serve", ...args, ...FREE_PORTS], { env });
+  const { child } = await startRole(["serve", ...args], { env });
   const figures = { timeMs: performance.now() - startMs, megabytes: peakMegabytes(child.pid) };
   await child.stop();
   return figures;

@@ -1,4 +1,3 @@
-import { fileURLToPath } from "node:url";
 import {
   freshSettings,
   type LocalServer,
@@ -7,12 +6,12 @@ import {
   type ServerRecipe,
   startServer,
 } from "@slipstream/cluster/local";
-import { FREE_PORTS, type Role, startRole } from "../../shared/role.ts";
+import { TINY_MODEL } from "../../shared/models.ts";
+import { type Role, startRole } from "../../shared/role.ts";
 import { type Island, MAINLAND_ADDRESS, makeIsland } from "./island.ts";
 import { Post } from "./post.ts";
 
 export const MODEL_NAME = "tiny";
-export const MODEL = fileURLToPath(new URL("../../../tests/fixtures/models/llama", import.meta.url));
 /** The cache is small enough that blocks are evicted and streams preempted. */
 export const ENGINE_FLAGS = ["--name", MODEL_NAME, "--device", "cpu", "--threads", "1", "--kv-cache-tokens", "4096"];
 
@@ -46,11 +45,11 @@ export async function startFleet(partition: boolean, problems: string[]): Promis
         return Post.fill(`${args[0]} ${index}`, () => startRole(args, { env, wrapper }), problems);
       }),
     );
-  const drafterFlags = ["--for", MODEL_NAME, "--port", "0", ...ENGINE_FLAGS.slice(2)];
+  const drafterFlags = ["--for", MODEL_NAME, ...ENGINE_FLAGS.slice(2)];
   const [gateways, workers, draftWorkers] = await Promise.all([
-    roles(COUNTS.gateways, ["gateway", ...FREE_PORTS]),
-    roles(COUNTS.workers, ["worker", MODEL, "--port", "0", ...ENGINE_FLAGS], island),
-    roles(COUNTS.draftWorkers, ["draft-worker", MODEL, ...drafterFlags]),
+    roles(COUNTS.gateways, ["gateway"]),
+    roles(COUNTS.workers, ["worker", TINY_MODEL, ...ENGINE_FLAGS], island),
+    roles(COUNTS.draftWorkers, ["draft-worker", TINY_MODEL, ...drafterFlags]),
   ]);
   return { nats, redis, gateways, workers, draftWorkers, island };
 }

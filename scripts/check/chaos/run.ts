@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { FREE_PORTS, startRole } from "../../shared/role.ts";
+import { TINY_MODEL } from "../../shared/models.ts";
+import { startRole } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { FAULTS, partition } from "./faults.ts";
-import { ENGINE_FLAGS, type Fleet, MODEL, rolesOf, startFleet } from "./fleet.ts";
+import { ENGINE_FLAGS, type Fleet, rolesOf, startFleet } from "./fleet.ts";
 import { stopAndAudit } from "./leftovers.ts";
 import { makeTwins, type Tally, Traffic } from "./traffic.ts";
 
@@ -24,7 +25,7 @@ export interface ChaosReport {
 }
 
 export async function runChaos(options: ChaosOptions): Promise<ChaosReport> {
-  const faultFree = await startRole(["serve", MODEL, ...FREE_PORTS, ...ENGINE_FLAGS]);
+  const faultFree = await startRole(["serve", TINY_MODEL, ...ENGINE_FLAGS]);
   const twins = await makeTwins(options.seed, faultFree).finally(() => faultFree.child.stop());
   const problems: string[] = [];
   const fleet = await startFleet(options.partition, problems);

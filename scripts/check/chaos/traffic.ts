@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { inspect, isDeepStrictEqual } from "node:util";
-import OpenAI, { APIError } from "openai";
+import { APIError, type OpenAI } from "openai";
+import { clientOf } from "../../shared/api-client.ts";
 import type { Role } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { MODEL_NAME } from "./fleet.ts";
@@ -57,7 +58,7 @@ export async function makeTwins(seed: string, faultFree: Role): Promise<Twin[]> 
 
 /** All that a stream said, however it was cut into events. */
 async function transcribe(url: string, body: Body): Promise<unknown> {
-  const client = new OpenAI({ baseURL: `${url}/v1`, apiKey: "unused", maxRetries: 0, defaultHeaders: NO_REUSE });
+  const client = clientOf(url).withOptions({ defaultHeaders: NO_REUSE });
   const choices: { text: string; tokens: number[]; scores: unknown[]; finishes: string[] }[] = [];
   const fingerprints = new Set<string | undefined>();
   let counts: unknown;

@@ -8,7 +8,7 @@ export const PROMPT_OPTIONS = {
   /** Comma-separated. `a+b` makes one row of several. */
   categories: { type: "string" },
   "per-row": { type: "string", default: "2" },
-
+  /** In place of a file: this many small edits of the project's own sources. */
   edits: { type: "string" },
   temperature: { type: "string", multiple: true, default: ["0"] as string[] },
   tokens: { type: "string", default: "64" },
@@ -27,13 +27,13 @@ export function promptGroups(flags: PromptFlags): Map<string, string[]> {
 }
 
 function filePrompts(flags: PromptFlags): Map<string, string[]> {
-  const lines = readFileSync(flags.prompts ?? "", "utf8")
-    .trim()
-    .split("\n");
+  if (flags.prompts === undefined) throw new Error("give --prompts FILE.jsonl or --edits N");
+  const lines = readFileSync(flags.prompts, "utf8").trim().split("\n");
   const rows = lines.map((line): { category: string; prompt: string } => JSON.parse(line));
   const names = flags.categories?.split(",") ?? [...new Set(rows.map(({ category }) => category))];
   const take = (name: string): string[] => {
     const lists = name.split("+").map((category) => rows.filter((row) => row.category === category));
+    if (lists.some(({ length }) => length === 0)) throw new Error(`${flags.prompts} lacks a category of ${name}`);
     return Array.from({ length: Number(flags["per-row"]) }, (_, index) => {
       const list = lists[index % lists.length] ?? [];
       return list[Math.floor(index / lists.length) % list.length]?.prompt ?? "";

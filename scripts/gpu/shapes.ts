@@ -1,8 +1,9 @@
 // Writes model folders with no weights, at the shapes that the benchmarks use, for `--random-weights`.
 //
-//   node scripts/gpu/shapes.mjs [FOLDER]      build/shapes by default
-import { mkdirSync, writeFileSync } from "node:fs";
+//   npx tsx scripts/gpu/shapes.ts [FOLDER]      build/shapes by default
 import { join } from "node:path";
+import { writeFolder } from "../shared/folders.ts";
+import { generatedBpe } from "../shared/models.ts";
 
 const VOCABULARY_SIZE = 128_256;
 const SPECIAL_TOKENS = ["<|begin_of_text|>", "<|eot_id|>"];
@@ -48,7 +49,7 @@ const SHAPES = {
 };
 
 /** Byte-level BPE spells a printable byte as itself, and the others as the code points from 256 on. */
-function byteTokens() {
+function byteTokens(): string[] {
   let next = 256;
   return Array.from({ length: 256 }, (_, byte) => {
     const printable = (byte > 32 && byte < 127) || (byte > 160 && byte !== 173);
@@ -56,18 +57,7 @@ function byteTokens() {
   });
 }
 
-/** The bytes, then runs of lower-case letters, with and without a space in front, shortest first. */
-function generateTokenizer() {
-  const tokens = byteTokens();
-  const letters = [..."abcdefghijklmnopqrstuvwxyz"];
-  const stems = [tokens[32], ...letters];
-  const merges = [];
-  for (let index = 0; tokens.length < FIRST_SPECIAL; index++) {
-    const pair = [stems[Math.floor(index / letters.length)], letters[index % letters.length]];
-    merges.push(pair.join(" "));
-    tokens.push(pair.join(""));
-    stems.push(pair.join(""));
-  }
+function generateTokenizer(): object {
   const byteLevel = { type: "ByteLevel", add_prefix_space: false, trim_offsets: true, use_regex: true };
   const flags = { single_word: false, lstrip: false, rstrip: false, normalized: false, special: true };
   return {
@@ -75,25 +65,21 @@ function generateTokenizer() {
     added_tokens: SPECIAL_TOKENS.map((content, index) => ({ id: FIRST_SPECIAL + index, content, ...flags })),
     pre_tokenizer: byteLevel,
     decoder: byteLevel,
-    model: { type: "BPE", vocab: Object.fromEntries(tokens.map((token, id) => [token, id])), merges },
+    model: generatedBpe(byteTokens(), FIRST_SPECIAL),
   };
 }
 
 const textFiles = {
-  "tokenizer.json": generateTokenizer(),
-  "tokenizer_config.json": {
+  "tokenizer.json": JSON.stringify(generateTokenizer()),
+  "tokenizer_config.json": JSON.stringify({
     bos_token: SPECIAL_TOKENS[0],
     eos_token: SPECIAL_TOKENS[1],
     chat_template:
       "{{ bos_token }}{% for message in messages %}{{ message.role }}: {{ message.content }}{{ eos_token }}{% endfor %}" +
       "{% if add_generation_prompt %}assistant:{% endif %}",
-  },
+  }),
 };
 for (const [name, shape] of Object.entries(SHAPES)) {
-  const folder = join(process.argv[2] ?? "build/shapes", name);
-  mkdirSync(folder, { recursive: true });
-  for (const [file, content] of Object.entries({ "config.json": { ...COMMON, ...shape }, ...textFiles })) {
-    writeFileSync(join(folder, file), JSON.stringify(content));
-  }
-  console.log(folder);
+  const config = JSON.stringify({ ...COMMON, ...shape });
+  console.log(writeFolder(join(process.argv[2] ?? "build/shapes", name), { ...textFiles, "config.json": config }));
 }
