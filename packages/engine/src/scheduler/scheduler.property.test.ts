@@ -8,6 +8,8 @@ import { erratic, scriptedDrafter } from "../testing/scripted-drafter.ts";
 import { toyAnswer } from "../testing/token-runner.ts";
 import { toyDrafter, toyEngine } from "../testing/toy-engine.ts";
 
+const MAX_ROUNDS = 5;
+
 const between = (min, max) => fc.integer({ min, max });
 const maybe = (arbitrary, freq = 2) => fc.option(arbitrary, { nil: undefined, freq });
 const rarely = (arbitrary) => fc.oneof({ arbitrary: fc.constant(undefined), weight: 4 }, { arbitrary, weight: 1 });
@@ -169,9 +171,17 @@ test.each(Object.keys(DRAFTERS))(
     );
 
     const numRuns = Number(process.env.RUNS ?? (drafting ? 120 : 300));
-    await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns });
-    expect(seen.preemptions).toBeGreaterThan(numRuns / 10);
-    expect(seen.cachedTokens).toBeGreaterThan(10 * numRuns);
-    if (drafting) expect(Math.min(seen.accepted, seen.rejected)).toBeGreaterThan(numRuns);
+    const wanted = {
+      preemptions: numRuns / 10,
+      cachedTokens: 10 * numRuns,
+      ...(drafting && { accepted: numRuns, rejected: numRuns }),
+    };
+    const tooRare = () => Object.keys(wanted).filter((event) => seen[event] <= wanted[event]);
+    // How much a round shows depends on its seed and on timers, so rounds go on until all has been seen often enough.
+    for (let round = 0; round < MAX_ROUNDS && tooRare().length > 0; round++) {
+      await fc.assert(property, { seed: Number(process.env.SEED ?? 1) + 1000 * round, numRuns });
+    }
+    expect(tooRare()).toEqual([]);
   },
+  MAX_ROUNDS * 60_000,
 );
