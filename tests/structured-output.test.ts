@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { Worker } from "node:worker_threads";
 import { startGateway } from "@slipstream/gateway";
 import { Clients, WAYS } from "@slipstream/gateway/testing";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
@@ -16,6 +17,8 @@ import { MODELS, TEMPLATES, TOOLS, textFilesWith } from "./support/templates.ts"
 
 const folder = tinyModel("llama");
 const options = { folder, device: "cpu", draft: "off" };
+/** No step then goes on without a mask, however late that is. */
+const PATIENT = { leastPatienceMs: 1e9 };
 const codec = await loadTextCodec(await readTextFiles(folder));
 const tokenOf = async (text) => (await codec.encode(text, { addSpecialTokens: false }))[0];
 /** A model with random weights would hardly ever end a string. */
@@ -68,20 +71,23 @@ describe("the same tokens", async () => {
     }));
 
   test("when preempted", () =>
-    withEngine({ ...options, kvCacheTokens: 8 * BLOCK_TOKENS, poison: true }, async (engine) => {
-      await together(
-        engine,
-        requests.map((request) => ({ ...request, maxTokens: 1 })),
-      );
-      await teachShortOutputs(engine);
-      // Six plain requests outgrow the cache by themselves, however late the others' masks come.
-      const morePlain = (list) => [...list, ...list.slice(-3)];
-      expect((await together(engine, morePlain(requests))).answers).toEqual(morePlain(alone));
-      expect(engine.load().preemptions).toBeGreaterThan(0);
-    }));
+    withEngine(
+      { ...options, kvCacheTokens: 8 * BLOCK_TOKENS, poison: true, grammarLimits: PATIENT },
+      async (engine) => {
+        await together(
+          engine,
+          requests.map((request) => ({ ...request, maxTokens: 1 })),
+        );
+        await teachShortOutputs(engine);
+        // Six plain requests outgrow the cache by themselves, however late the others' grammars compile.
+        const morePlain = (list) => [...list, ...list.slice(-3)];
+        expect((await together(engine, morePlain(requests))).answers).toEqual(morePlain(alone));
+        expect(engine.load().preemptions).toBeGreaterThan(0);
+      },
+    ));
 
   test.each(["self", { name: "draft", folder, quantization: "int4" }, "lookup"])("with drafts from %j", (draft) =>
-    withEngine({ ...options, draft, load: withCheapDrafts() }, async (engine) => {
+    withEngine({ ...options, draft, load: withCheapDrafts(), grammarLimits: PATIENT }, async (engine) => {
       const outputOf = ({ request }) => alone[Number(request.id)].tokens;
       if (draft === "lookup") engine.useDrafter(scriptedDrafter(outputOf, erratic(1)).drafter);
       const numbered = requests.map((request, index) => ({ ...request, id: String(index) }));
@@ -120,16 +126,69 @@ test("a grammar is refused without harm to the engine", () =>
     expect(codec.decode((await complete(engine, constrained({ type: "null" }, 1))).answer.tokens)).toBe("null");
   }));
 
-test("a row of a batch goes on once the requests that it gave way to are refused", () =>
+/** Records the calls to grammar threads. While `holding`, they are not sent. */
+function watchThreads() {
+  const { postMessage } = Worker.prototype;
+  const held = [];
+  const threads = {
+    calls: [],
+    holding: false,
+    release() {
+      threads.holding = false;
+      for (const send of held.splice(0)) send();
+    },
+  };
+  const spy = vi.spyOn(Worker.prototype, "postMessage").mockImplementation(function (call) {
+    threads.calls.push(call);
+    held.push(() => postMessage.call(this, call));
+    if (!threads.holding) threads.release();
+  });
+  onTestFinished(() => spy.mockRestore());
+  return threads;
+}
+
+test("rows of batches and drafts go on while a grammar compiles", () =>
+  withEngine(
+    { ...options, draft: "self", load: withCheapDrafts(), grammarLimits: { timeoutMs: 1e9 } },
+    async (engine) => {
+      const threads = watchThreads();
+      threads.holding = true;
+      const compiling = complete(engine, constrained({ type: "null" }, 1));
+      await complete(engine, { ...plain(1), batch: true });
+      await complete(engine, plain(2));
+      expect(engine.load().proposedDrafts).toBeGreaterThan(0);
+      threads.release();
+      expect(codec.decode((await compiling).answer.tokens)).toBe("null");
+    },
+  ));
+
+test("a sequence whose mask is late is preempted, holds up no other, and keeps its tokens", async () => {
+  const request = constrained({ type: "array", items: { type: "integer" }, minItems: 50 }, 1);
+  // Long enough for a mask to count as quick, most of the time.
+  await withEngine({ ...options, grammarLimits: { leastPatienceMs: 200, timeoutMs: 1e9 } }, async (engine) => {
+    const [{ tokens: expected }] = await aloneAndCold(engine, [request]);
+    const threads = watchThreads();
+    const before = engine.load().preemptions;
+    const tokens = [];
+    for await (const chunk of engine.generate(request, new AbortController().signal)) {
+      tokens.push(...chunk.tokens);
+      if (engine.load().preemptions > before) continue;
+      threads.holding = true;
+      await complete(engine, { ...plain(1), maxTokens: 4, stopTokens: [] });
+      threads.release();
+    }
+    expect(engine.load().preemptions).toBeGreaterThan(before);
+    expect(tokens).toEqual(expected);
+  });
+});
+
+test("a grammar that is refused at its first mask is dropped from its thread", () =>
   withEngine(options, async (engine) => {
-    // The second is refused well after the first, whose compilation it shares.
-    const online = [1, 2].map((seed) => constrained({ pattern: "a[ab]{20}$" }, seed));
-    const endings = [...online, { ...plain(1), batch: true }].map((request) => complete(engine, request));
-    expect((await Promise.allSettled(endings)).map(({ status }) => status)).toEqual([
-      "rejected",
-      "rejected",
-      "fulfilled",
-    ]);
+    const { calls } = watchThreads();
+    const generated = Int32Array.of(await tokenOf("x"));
+    await expect(complete(engine, constrained({ type: "null" }, 1, { generated }))).rejects.toThrow("generated");
+    await complete(engine, constrained({ type: "boolean" }, 1));
+    expect(calls.flatMap((call) => call.droppedKeys)).toEqual([calls[0].opening.key]);
   }));
 
 test("a grammar that ends its thread is refused, and a stream on that thread keeps its tokens", () =>

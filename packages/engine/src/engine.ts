@@ -230,6 +230,8 @@ export class Engine implements PacedService {
       this.#scheduler.remove(sequence);
       this.#speculator?.forget(sequence);
     });
+    // With no step in flight, nothing else would give its place to those that wait.
+    this.#wake();
   }
 
   /** Waits for the end of this turn of the event loop, so that requests which arrive together share a step. */

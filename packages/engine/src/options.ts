@@ -1,6 +1,6 @@
 import type { Device, KvType, OffloadOptions, Quantization } from "@slipstream/kernels";
 import type { ModelFolder } from "@slipstream/model";
-import type { PoolLimits } from "./grammar/threads/pool.ts";
+import type { GrammarLimits } from "./grammar/guides.ts";
 
 /** Which weights to load, and where. */
 export interface ModelOptions {
@@ -42,7 +42,7 @@ export interface EngineOptions extends ModelOptions, Partial<Limits> {
   /** By default, the lesser of the model's context and the KV cache. */
   readonly maxModelTokens?: number;
   readonly chatTemplatePath?: string;
-  readonly grammarLimits?: Partial<PoolLimits>;
+  readonly grammarLimits?: Partial<GrammarLimits>;
   /** The share of the cores and of the free memory that the defaults take, where engines share a machine. */
   readonly machineShare?: number;
   /** Where drafts come from, besides lookup, which is the default. No choice changes a token. */

@@ -35,3 +35,12 @@ test("a long prefill is healthy, and so is an idle engine, which keeps no timer"
   vi.advanceTimersByTime(300_000);
   expect(watch.problem()).toBeDefined();
 });
+
+test("a closed watch keeps no timer, and takes a step that still returns", () => {
+  const watch = new StepWatch();
+  watch.submitted(DECODE);
+  watch.close();
+  vi.advanceTimersByTime(600_000);
+  watch.finished(1);
+  expect([watch.problem(), vi.getTimerCount()]).toEqual([undefined, 0]);
+});

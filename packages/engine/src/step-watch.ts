@@ -24,7 +24,10 @@ export class StepWatch {
   }
 
   finished(busyMs: number): void {
-    const { tokens, pairs } = this.#inFlight.shift() as StepSize;
+    const size = this.#inFlight.shift();
+    // It has been closed.
+    if (size === undefined) return;
+    const { tokens, pairs } = size;
     if (tokens >= (this.#largest?.tokens ?? 0)) this.#largest = { tokens, pairs, ms: busyMs };
     this.#ticks = 0;
   }

@@ -8,7 +8,12 @@ type Tier = Pick<DraftTier, "size" | "open">;
 
 /** Drafts from the cluster's draft workers. */
 export function remoteDrafter(tier: Tier): Drafter {
-  return { open: (subject, onDraft) => (tier.size > 0 ? new RemoteSession(tier, subject, onDraft) : undefined) };
+  return {
+    get available() {
+      return tier.size > 0;
+    },
+    open: (subject, onDraft) => new RemoteSession(tier, subject, onDraft),
+  };
 }
 
 /** Keeps a sequence with one draft worker for as long as that one has it, and then sends it whole to another. */

@@ -30,6 +30,8 @@ export interface DraftSession {
 
 /** A source of drafts. They may come at once, late, stale, wrong, malformed or never, and can only cost time. */
 export interface Drafter {
+  /** While it is false, the verifier spends nothing on this drafter. True by default. */
+  readonly available?: boolean;
   /**
    * Each draft replaces the one before it. Gives undefined when it cannot draft for this subject now; the verifier
    * then asks again some tokens later.

@@ -95,6 +95,7 @@ export class ModelDrafter implements LocalDrafter {
 
   close(): void {
     this.#closed = true;
+    this.#watch.close();
     this.#runner.close();
     this.#wake();
   }

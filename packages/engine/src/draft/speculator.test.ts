@@ -212,3 +212,18 @@ describe("a remote drafter", () => {
     expect((await speedUpWith(drafter)).speedUp).toBeGreaterThan(least);
   });
 });
+
+test("a drafter is not asked while it is unavailable, and is as soon as it is back", async () => {
+  const { engine, runner, serve } = deviceWith({});
+  const drafter = { ...drafterOf(ALWAYS_RIGHT), available: false };
+  const open = vi.spyOn(drafter, "open");
+  engine.useDrafter(drafter);
+  await serve(requestsOf(2, 50));
+  expect(open).not.toHaveBeenCalled();
+  const { timeStep } = runner;
+  runner.timeStep = (spans) => {
+    drafter.available = true;
+    return timeStep(spans);
+  };
+  expect((await serve(requestsOf(1, 14, 5))).acceptedDrafts).toBeGreaterThan(0);
+});

@@ -108,7 +108,7 @@ export class Speculator {
     if (step === undefined) return undefined;
     const verifies = choice.drafts.size > 0;
     this.#inFlight.push({ spentMs, turnsMs, stalled: stalled && spentMs === 0, stalls: choice.stalls, verifies });
-    if (this.#remote !== undefined && !this.#backedOff && step.plan.admissions.length > 0) {
+    if (this.#remote?.available && !this.#backedOff && step.plan.admissions.length > 0) {
       for (const { resident } of step.spans) this.#remote.announce(resident.sequence);
     }
     return step;
@@ -160,11 +160,11 @@ export class Speculator {
   #choose(): { drafts: StepDrafts; stalls: boolean } | "held" {
     if (this.#local?.busy || this.#inFlight.some((step) => step.stalls)) return "held";
     const plain = { drafts: NO_DRAFTS, stalls: false };
-    const { residents, waitingCount, crowded } = this.#scheduler;
+    const { residents, waiting, waitingRows, waitingCount, crowded } = this.#scheduler;
     // Drafts leave one output free, or they could keep a waiting request out for good.
     const room = Math.min(this.#host.maxStepTokens, this.#host.maxStepOutputs) - Math.min(waitingCount, 1);
     const decodes: Resident[] = [];
-    let prompts = waitingCount > 0 && !crowded;
+    let prompts = !crowded && (waiting.hasReady || waitingRows.hasReady);
     this.#backedOff ||= residents.count >= room;
     for (const resident of residents.count < room ? residents.inOrder() : []) {
       if (resident.isHeld) continue;
@@ -198,6 +198,7 @@ export class Speculator {
     const offers = decodes.map(() => NO_OFFER);
     const leastChance = Math.max(LEAST_CHANCE, prices.row / 2);
     for (const supply of this.#supplies) {
+      if (!supply.available) continue;
       const rivalChances = offers.map(({ chances }) => chances[0] ?? 0);
       if (supply.gather({ prices, sequences, rivalChances, drained: this.#inFlight.length === 0 })) return "held";
       for (let index = 0; index < decodes.length; index++) {

@@ -24,6 +24,10 @@ export abstract class Supply<Kept extends Feed = Feed> {
     this.#source = new Source(drafter, vocabularySize);
   }
 
+  get available(): boolean {
+    return this.#source.drafter.available ?? true;
+  }
+
   /** Asks for the drafts that are worth it. Returns whether the step should wait; the engine is then woken later. */
   abstract gather(round: Round): boolean;
 

@@ -109,8 +109,6 @@ export class Guide implements MaskSource, Applicant {
     if ("refusal" in answer) {
       const { message, field } = answer.refusal;
       this.#host.fail(this.#sequence, new SlipstreamError("invalid_argument", message, { field }));
-      // Rows of batches stood still while it waited.
-      this.#host.wake();
       return undefined;
     }
     const wasPrompt = this.isPrompt;

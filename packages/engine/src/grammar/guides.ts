@@ -9,11 +9,16 @@ import { StepMasks } from "./step-masks.ts";
 import type { ThreadSettings } from "./threads/messages.ts";
 import { DEFAULT_POOL_LIMITS, type PoolLimits, ThreadPool } from "./threads/pool.ts";
 
-/** A step waits for its masks for as long as a step takes, but at least this long, since threads wake late. */
 const LEAST_PATIENCE_MS = 10;
-const LEAST_QUICK_MS = 1;
+/** Masks are counted on only while making them takes under half of a step, or this share of the least patience. */
+const QUICK_SHARE = 0.1;
 
-export interface GrammarOptions extends ThreadSettings, Partial<PoolLimits> {}
+export interface GrammarLimits extends PoolLimits {
+  /** A step waits for its masks for as long as a step takes, but at least this long, since threads wake late. */
+  readonly leastPatienceMs: number;
+}
+
+export interface GrammarOptions extends ThreadSettings, Partial<GrammarLimits> {}
 
 export interface GuidesHost {
   readonly scheduler: Scheduler;
@@ -33,15 +38,18 @@ export class Guides {
   readonly #guideHost: GuideHost;
   readonly #guides = new Map<Sequence, Guide>();
   readonly #inFlight: Step[] = [];
+  readonly #leastPatienceMs: number;
   #gathering: StepMasks | undefined;
   #stepMs = 0;
 
-  constructor({ textFiles, vocabularySize, ...limits }: GrammarOptions, host: GuidesHost) {
+  constructor(options: GrammarOptions, host: GuidesHost) {
+    const { textFiles, vocabularySize, leastPatienceMs = LEAST_PATIENCE_MS, ...limits } = options;
+    this.#leastPatienceMs = leastPatienceMs;
     this.#host = host;
     this.#guideHost = {
       pool: new ThreadPool({ textFiles, vocabularySize }, { ...DEFAULT_POOL_LIMITS, ...limits }, host.wake),
       maskWords: maskWords(vocabularySize),
-      quickMs: () => Math.max(LEAST_QUICK_MS, this.#stepMs / 2),
+      quickMs: () => Math.max(QUICK_SHARE * leastPatienceMs, this.#stepMs / 2),
       wake: host.wake,
       fail: host.fail,
     };
@@ -88,7 +96,7 @@ export class Guides {
     if (step.plan.maskedOutputs === undefined) return;
     this.#gathering = new StepMasks(step, {
       maskWords: this.#guideHost.maskWords,
-      patienceMs: Math.max(LEAST_PATIENCE_MS, this.#stepMs),
+      patienceMs: Math.max(this.#leastPatienceMs, this.#stepMs),
       guideOf: ({ sequence }) => this.#guides.get(sequence),
       supply: (masks, missed) => this.#host.guard(() => this.#supply(masks, missed)),
     });
@@ -96,10 +104,9 @@ export class Guides {
 
   #supply(masks: Int32Array, missed: readonly Resident[]): void {
     const { scheduler, runner } = this.#host;
-    for (const { sequence } of missed) {
-      this.#guides.get(sequence)?.missed();
-      scheduler.remove(sequence);
-      scheduler.resume(sequence);
+    for (const resident of missed) {
+      this.#guides.get(resident.sequence)?.missed();
+      scheduler.preempt(resident);
     }
     runner.supplyMasks(masks);
   }

@@ -108,15 +108,22 @@ export class Scheduler {
     if (this.#blocked === sequence) this.#blocked = undefined;
   }
 
+  /** Its full blocks stay cached for as long as nothing needs them, so it may not have to compute them again. */
+  preempt(resident: Resident): void {
+    this.residents.release(resident);
+    this.resume(resident.sequence);
+    this.preemptions++;
+  }
+
   /**
    * Running streams get their next token first. Prompts fill what is left of the step's tokens and time. Batch work
-   * joins only a step for which no online prompt waits.
+   * joins only a step that no online prompt could use.
    */
   plan(drafts?: StepDrafts): Step | undefined {
     if (this.#blocked !== undefined && this.waiting.isShared) this.#reclaimFor(this.#blocked);
     const { online, batch } = this.residents.byKind();
     const prefilling = this.#planDecodes({ residents: online, lesser: batch, pace: undefined }, drafts);
-    const hasPrompts = prefilling.length + this.waiting.length > 0;
+    const hasPrompts = prefilling.length > 0 || this.waiting.hasReady;
     const pace = hasPrompts ? this.#pacer.pace(this.#step.work) : undefined;
     if (hasPrompts) this.#planPrompts({ residents: online, lesser: batch, pace }, prefilling, this.waiting);
     const hasBatch = !hasPrompts && this.#planBatch(online, batch, drafts);
@@ -163,7 +170,7 @@ export class Scheduler {
       if (!resident.decoding) prefilling.push(resident);
       else if (!this.#step.full) {
         while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
-          this.#preempt((lesser.pop() ?? residents.pop()) as Resident);
+          this.preempt((lesser.pop() ?? residents.pop()) as Resident);
         }
         if (!resident.released)
           this.#planDecode(resident, drafts?.get(resident)?.slice(0, resident.roomForDrafts), pace);
@@ -184,7 +191,7 @@ export class Scheduler {
     for (const resident of prefilling) {
       if (resident.released) continue;
       while (resident.reachableTokens <= resident.plannedTokens && group.lesser.length > 0) {
-        this.#preempt(group.lesser.pop() as Resident);
+        this.preempt(group.lesser.pop() as Resident);
       }
       if (!this.#planChunk(resident, group.pace)) return;
     }
@@ -196,15 +203,8 @@ export class Scheduler {
     const ahead = this.residents.byKind().online.filter(({ sequence }) => !this.waiting.isBehind(sequence, claimant));
     const victim = findVictim(claimant, ahead, this.#capacity);
     if (victim === undefined) return;
-    this.#preempt(victim);
+    this.preempt(victim);
     this.#blocked = undefined;
-  }
-
-  /** Its full blocks stay cached for as long as nothing needs them, so it may not have to compute them again. */
-  #preempt(resident: Resident): void {
-    this.residents.release(resident);
-    this.resume(resident.sequence);
-    this.preemptions++;
   }
 
   /** Returns whether the step has room for another chunk after this one. */
@@ -224,7 +224,7 @@ export class Scheduler {
     for (const sequence of queue.inTurn()) {
       let admitted = this.residents.admit(sequence, reservedBlocks);
       while (admitted === "no-room" && lesser.length > 0) {
-        this.#preempt(lesser.pop() as Resident);
+        this.preempt(lesser.pop() as Resident);
         admitted = this.residents.admit(sequence, reservedBlocks);
       }
       this.crowded = admitted === "no-room";

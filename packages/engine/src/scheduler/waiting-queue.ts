@@ -44,6 +44,12 @@ export class WaitingQueue {
     return this.#accounts.size > 1;
   }
 
+  /** Whether any waits for the device, and not for its grammar. */
+  get hasReady(): boolean {
+    for (const { queue } of this.#withQueues) if (queue.some((sequence) => !sequence.awaitsMask)) return true;
+    return false;
+  }
+
   /** Throws a refusal, or returns the sequence, if any, that was pushed out of a full queue and must be refused. */
   add(sequence: Sequence): Sequence | undefined {
     if (sequence.request.resumed) return void this.resume(sequence);

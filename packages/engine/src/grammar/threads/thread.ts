@@ -27,7 +27,9 @@ export class GrammarThread {
   /** Least recently used first. */
   readonly #keys = new Set<string>();
   readonly #pending: Pending[] = [];
+  /** The thread hears of these two with the next call. */
   #closedCursors: number[] = [];
+  #droppedKeys: string[] = [];
   #cursorCount = 0;
   #compiles = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -41,6 +43,7 @@ export class GrammarThread {
       stderr: true,
       execArgv: [],
     });
+    this.#worker.stderr.resume();
     this.#worker.on("message", (answers: Answer[]) => this.#settle(answers));
     this.#worker.on("error", (error: Error) => this.#end(error));
   }
@@ -60,17 +63,15 @@ export class GrammarThread {
     this.owners.set(cursor, owner);
     const compiles = !this.#keys.delete(opening.key);
     this.#keys.add(opening.key);
-    const droppedKeys = [...this.#keys].slice(0, -CACHED_GRAMMARS);
-    for (const key of droppedKeys) this.#keys.delete(key);
-    this.#send({ opening, queries: [{ cursor, tokens, drafts: [] }], droppedKeys }, compiles, answered);
+    for (const key of [...this.#keys].slice(0, -CACHED_GRAMMARS)) this.#drop(key);
+    this.#send({ opening, queries: [{ cursor, tokens, drafts: [] }] }, compiles, answered);
     return cursor;
   }
 
   query(queries: readonly Query[], answered: Pending["answered"]): void {
-    this.#send({ queries, droppedKeys: [] }, false, answered);
+    this.#send({ queries }, false, answered);
   }
 
-  /** The thread hears of it with the next call. */
   closeCursor(cursor: number): void {
     if (this.owners.delete(cursor)) this.#closedCursors.push(cursor);
   }
@@ -84,9 +85,14 @@ export class GrammarThread {
     void this.#worker.terminate();
   }
 
-  #send(parts: Omit<Call, "closedCursors">, compiles: boolean, answered: Pending["answered"]): void {
-    const call = { ...parts, closedCursors: this.#closedCursors };
+  #drop(key: string): void {
+    if (this.#keys.delete(key)) this.#droppedKeys.push(key);
+  }
+
+  #send(parts: Pick<Call, "opening" | "queries">, compiles: boolean, answered: Pending["answered"]): void {
+    const call = { ...parts, closedCursors: this.#closedCursors, droppedKeys: this.#droppedKeys };
     this.#closedCursors = [];
+    this.#droppedKeys = [];
     if (compiles) this.#compiles++;
     if (this.#pending.push({ call, compiles, answered }) === 1) this.#watch();
     this.#worker.postMessage(call);
@@ -95,7 +101,7 @@ export class GrammarThread {
   #settle(answers: readonly Answer[]): void {
     const { call, compiles, answered } = this.#pending.shift() as Pending;
     if (compiles) this.#compiles--;
-    if (compiles && call.opening && answers.some((answer) => "refusal" in answer)) this.#keys.delete(call.opening.key);
+    if (compiles && call.opening && answers.some((answer) => "refusal" in answer)) this.#drop(call.opening.key);
     this.#watch();
     answered(answers);
   }
