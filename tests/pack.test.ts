@@ -6,13 +6,14 @@ import {
   readFileSync,
   rmSync,
   truncateSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildModel, streamableFolder, writePack } from "@slipstream/engine";
-import { afterAll, describe, expect, test, vi } from "vitest";
+import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { ModelCopy } from "./support/model-copy.ts";
 import { FAMILIES, modelBackends, tinyModel } from "./support/reference.ts";
 import { mixedRequests, together, withEngine } from "./support/same-tokens.ts";
@@ -173,5 +174,56 @@ describe("packing", () => {
     }
     expect(readdirSync(join(cache, "slipstream", "packs"))).toHaveLength(2);
     vi.unstubAllEnvs();
+  });
+});
+
+describe("the cache of packs", () => {
+  const [MINUTE, DAY] = [60_000, 86_400_000];
+  const int8 = { folder: tinyModel("llama"), quantization: "int8" };
+  beforeEach(() => void vi.stubEnv("HF_ASSETS_CACHE", newPath()));
+  afterEach(() => void vi.unstubAllEnvs());
+
+  function age(path, ms) {
+    const then = new Date(Date.now() - ms);
+    for (const name of [...readdirSync(path), ""]) utimesSync(join(path, name), then, then);
+  }
+
+  function revision(snapshots, commit) {
+    const path = join(snapshots, commit);
+    cpSync(int8.folder.path, path, { recursive: true });
+    utimesSync(join(path, "model.safetensors"), Number(commit), Number(commit));
+    return { ...int8, folder: { path, commit } };
+  }
+
+  test.each(["pack.json", "weights.slipstream", "config.json"])("writes one that lacks %s again", async (name) => {
+    const pack = await streamableFolder(int8);
+    rmSync(join(pack.path, name));
+    expect(await streamableFolder(int8)).toEqual(pack);
+    expect((await buildModel(pack)).pack.quantization).toBe("int8");
+  });
+
+  test("removes another revision's, once that is not about to be opened, and its server goes on", async () => {
+    const snapshots = newPath();
+    const [first, second] = [revision(snapshots, "1"), revision(snapshots, "2")];
+    const [old, int4] = [await streamableFolder(first), await streamableFolder({ ...first, quantization: "int4" })];
+    await streamableFolder(second);
+    await withEngine({ device: "cpu", folder: old, ...NAIVE }, async (engine) => {
+      for (const { path } of [old, int4]) age(path, 11 * MINUTE);
+      await streamableFolder(second);
+      expect([existsSync(old.path), existsSync(int4.path)]).toEqual([false, true]);
+      expect((await together(engine, requests)).answers).toEqual((await served(int8)).answers);
+    });
+  });
+
+  test("removes what was abandoned or long unused, and nothing that a user named", async () => {
+    const [used, unused] = [await streamableFolder(int8), await streamableFolder({ ...int8, quantization: "int4" })];
+    const [abandoned, writing, named] = [".aB3xY9", ".cD4zW8", "-mine"].map((suffix) => unused.path + suffix);
+    for (const outputPath of [abandoned, writing, named]) await writePack({ ...int8, outputPath });
+    for (const path of [used.path, unused.path, named]) age(path, 31 * DAY);
+    age(abandoned, 11 * MINUTE);
+    await streamableFolder(int8);
+    await streamableFolder({ folder: tinyModel("gpt2") });
+    const paths = [used.path, unused.path, abandoned, writing, named];
+    expect(paths.filter((path) => existsSync(path))).toEqual([used.path, writing, named]);
   });
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { OffloadInfo, Runner, StepResult } from "@slipstream/kernels";
+import type { Runner, StepResult } from "@slipstream/kernels";
 import {
   type Activity,
   BLOCK_TOKENS,
@@ -16,6 +16,7 @@ import { checkRequest } from "./check-request.ts";
 import { DeliveryMeter } from "./delivery-meter.ts";
 import type { Drafter } from "./draft/drafter.ts";
 import { type Drafters, Speculator } from "./draft/speculator.ts";
+import type { EngineInfo, EngineLoad } from "./engine-status.ts";
 import { type GrammarOptions, Guides } from "./grammar/guides.ts";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.ts";
 import type { Sequence } from "./scheduler/sequence.ts";
@@ -28,41 +29,6 @@ import { TrafficTotals } from "./traffic-totals.ts";
 
 /** One step runs while the next waits behind it, so the device does not wait for TypeScript. */
 const MAX_STEPS_IN_FLIGHT = 2;
-
-export interface EngineInfo {
-  /** For people, such as "AVX-512, 2 threads". */
-  readonly description: string;
-  readonly weightBytes: number;
-  /** Where some of the weights stay on disk. */
-  readonly offload?: OffloadInfo | undefined;
-  readonly kvCacheTokens: number;
-  readonly maxSlots: number;
-  readonly targetStepMs: number;
-  readonly drafts: Drafters["kind"] | "off";
-  /** For people, such as "lookup". */
-  readonly drafters: string;
-}
-
-export interface EngineLoad {
-  readonly running: number;
-  /** Online requests. */
-  readonly waiting: number;
-  /** The part of `running` that is rows of batches, and those of them that wait. */
-  readonly runningRows: number;
-  readonly waitingRows: number;
-  /** In the fullest pool. Cached blocks that no sequence holds are free. */
-  readonly freeBlocks: number;
-  readonly totalBlocks: number;
-  /** This and the rest count from the start. */
-  readonly steps: number;
-  readonly preemptions: number;
-  readonly proposedDrafts: number;
-  readonly acceptedDrafts: number;
-  readonly busyMs: number;
-  /** How long the device stood idle between steps while requests were pending. */
-  readonly idleMs: number;
-  readonly idleShare: number;
-}
 
 /** Serves one model on one device: it moves the scheduler's plans to the runner, and the results to the streams. */
 export class Engine implements PacedService {

@@ -3,7 +3,8 @@ export { type Draft, type Drafter, type DraftSession, type DraftSubject, MAX_AHE
 export type { ModelDrafter } from "./draft/model-drafter.ts";
 export { checkSameTokenizer, tokenizerId } from "./draft/same-tokenizer.ts";
 export { startModelDrafter } from "./draft/start-model-drafter.ts";
-export type { Engine, EngineInfo, EngineLoad } from "./engine.ts";
+export type { Engine } from "./engine.ts";
+export type { EngineInfo, EngineLoad } from "./engine-status.ts";
 export {
   DEFAULT_LIMITS,
   type DraftModelOptions,
@@ -11,7 +12,7 @@ export {
   type Limits,
   type ModelOptions,
 } from "./options.ts";
-export { streamableFolder } from "./pack/cached-pack.ts";
+export { streamableFolder } from "./pack/streamable-folder.ts";
 export { type PackProgress, prepareFolder, writePack } from "./pack/write-pack.ts";
 export type { Calibration } from "./predictor/calibrate.ts";
 export { writeCalibratedPack } from "./predictor/calibrated-pack.ts";

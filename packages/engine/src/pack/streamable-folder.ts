@@ -1,0 +1,49 @@
+import { stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { Device, Program, Quantization } from "@slipstream/kernels";
+import { type ModelFolder, readTextFiles } from "@slipstream/model";
+import { FORMAT_VERSION } from "@slipstream/model/pack";
+import { cachedPackPath } from "./pack-cache.ts";
+import { quantizationOf } from "./quantization.ts";
+import { type NamedEntry, sectionsOf } from "./sections.ts";
+import { modelToPack, type PackOptions, writePack } from "./write-pack.ts";
+
+export interface StreamingOptions extends Omit<PackOptions, "outputPath" | "quantization"> {
+  readonly quantization?: Quantization;
+}
+
+/**
+ * A folder from which the model's weights can be read as steps need them. That is its own wherever its files already
+ * have the rows that a pack would, and otherwise a pack in the cache, which is written on the first call.
+ */
+export async function streamableFolder(options: StreamingOptions): Promise<ModelFolder> {
+  const { folder, device = "cpu", quantization: asked = "none" } = options;
+  const model = await modelToPack(options);
+  // A GPU makes fp8 from the stored precision, as the rows arrive.
+  const quantization = quantizationOf(model, asked === "fp8" ? "none" : asked);
+  const entries = sectionsOf(model, quantization, device).flat();
+  if (entries.every((entry) => canStream(entry, device))) return folder;
+
+  const layout = entries.map(({ name, type, transposed }) => [name, type, transposed]);
+  const sources = [model.tensorsId, await readTextFiles(folder), await modificationTimes(model.program)];
+  // The hub's cache keeps a model's revisions side by side.
+  const origin = folder.commit === undefined ? folder.path : dirname(folder.path);
+  const key = {
+    use: [origin, quantization, device, options.randomWeights ?? false],
+    content: [FORMAT_VERSION, layout, sources],
+  };
+  const path = await cachedPackPath(key, (outputPath) => writePack({ ...options, quantization, outputPath }));
+  return { ...folder, path };
+}
+
+/** A GPU can transpose a matrix as it arrives. */
+function canStream({ tensor: { type, source }, ...entry }: NamedEntry, device: Device): boolean {
+  return source.kind === "file" && type === entry.type && (device === "cuda" || source.transposed === entry.transposed);
+}
+
+/** The id of a model's tensors only samples them, so a checkpoint that was rewritten in place is told by this. */
+async function modificationTimes({ matrices }: Program): Promise<number[]> {
+  const sources = matrices.flatMap(({ parts }) => parts.map((part) => part.source));
+  const paths = new Set(sources.flatMap((source) => (source.kind === "file" ? source.path : [])));
+  return Promise.all([...paths].map(async (path) => (await stat(path)).mtimeMs));
+}
