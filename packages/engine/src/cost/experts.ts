@@ -14,7 +14,6 @@ export function reachedShare(chosen: number, tokens: number): number {
 
 /** What a step of so many tokens reads of the operation's weights. */
 export function expertBytesRead(operation: Experts, matrixBytes: readonly number[], tokens: number): number {
-  if (tokens === 0) return 0;
   const bytesOf = (matrix: number): number => matrixBytes[matrix] as number;
   const all = sum(operation.experts.flatMap(({ up, down }) => [up, down]).map(bytesOf));
   return bytesOf(operation.router) + all * reachedShare(chosenShare({ operations: [operation] }), tokens);

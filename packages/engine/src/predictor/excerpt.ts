@@ -12,7 +12,7 @@ import {
   type Sample,
   type StepResult,
 } from "@slipstream/kernels";
-import { BLOCK_TOKENS } from "@slipstream/protocol";
+import { blocksFor } from "@slipstream/protocol";
 
 /** The residual stream of a text: for each of its chunks, a row for each token. */
 export type Stream = Float32Array[];
@@ -85,7 +85,7 @@ export class Excerpt {
     const limits = { maxSlots: 1, maxStepTokens: chunkTokens, maxStepOutputs: chunkTokens, maxPositions: chunkTokens };
     const runner = await loadCalibrationRunner(program, { ...limits, quantization, kvType: "auto" });
     try {
-      await runner.allocateCache(program.poolWindowTokens.map(() => Math.ceil(chunkTokens / BLOCK_TOKENS)));
+      await runner.allocateCache(program.poolWindowTokens.map(() => blocksFor(chunkTokens)));
       return await use(new Excerpt(runner, program, chunkTokens));
     } finally {
       runner.close();
@@ -122,7 +122,7 @@ export class Excerpt {
   }
 
   #step(tokens: readonly number[], targets: readonly number[]): Promise<StepResult> {
-    const blocks = Array.from({ length: Math.ceil(tokens.length / BLOCK_TOKENS) }, (_, block) => block);
+    const blocks = Array.from({ length: blocksFor(tokens.length) }, (_, block) => block);
     const admission = { ...PLAIN_ADMISSION, slot: 0, topLogprobs: 0 };
     const span = { slot: 0, start: 0, tokens, targets, tables: [blocks] };
     return this.runner.submit(assemblePlan(this.#program, [admission], [span]));

@@ -13,7 +13,18 @@ export interface Demand {
 
 /** One for each operation of the program, over all of the probe's steps. */
 export function demandsOf(program: Program, info: RunnerInfo, probe: Probe): Demand[] {
-  return program.operations.map((operation) => total(probe.map((spans) => demandOf(operation, program, info, spans))));
+  // Rows meet only in attention, so from the last one on, only those that give an output need computing.
+  const lastAttend = program.operations.findLastIndex(({ kind }) => kind === "attend");
+  const outputSteps = probe.map(outputRowsOf).filter((spans) => spans.length > 0);
+  return program.operations.map((operation, index) =>
+    total((index < lastAttend ? probe : outputSteps).map((spans) => demandOf(operation, program, info, spans))),
+  );
+}
+
+function outputRowsOf(spans: readonly ProbeSpan[]): ProbeSpan[] {
+  return spans
+    .filter(({ outputCount }) => outputCount > 0)
+    .map((span) => ({ ...span, start: span.start + span.tokenCount - span.outputCount, tokenCount: span.outputCount }));
 }
 
 export function total(demands: readonly Demand[]): Demand {
@@ -66,8 +77,7 @@ function demandOf(operation: Operation, program: Program, info: RunnerInfo, span
   const bytes = info.matrixBytes[matrix] as number;
   if (operation.kind === "embed")
     return { bytes: (work.tokens * bytes) / sum(parts.map(({ rows }) => rows)), flops: 0 };
-  const rows = operation.kind === "sample" ? work.outputs : work.tokens;
-  return { bytes: rows > 0 ? bytes : 0, flops: 2 * rows * weightsOf(matrix) };
+  return { bytes, flops: 2 * work.tokens * weightsOf(matrix) };
 }
 
 /** The layers of a pool share its blocks in proportion to their keys' width. */

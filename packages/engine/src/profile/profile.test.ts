@@ -47,6 +47,17 @@ test("a prefill's arithmetic does not depend on its chunks, but the bytes that i
   expect(chunked.bytes).toBeGreaterThan(2 * whole.bytes);
 });
 
+test("from the last attention on, a prefill counts only its last token", async () => {
+  const { program } = await buildModel(tiny("llama"));
+  const info = { matrixBytes: program.matrices.map(() => 1000), blockBytes: [640] };
+  const flopsOf = (start, tokenCount) =>
+    demandsOf(program, info, [[{ start, tokenCount, outputCount: 1 }]]).map(({ flops }) => flops);
+  const [prefill, decode] = [flopsOf(0, 100), flopsOf(99, 1)];
+  // Attention, its output, the feed-forward's two products and the output layer.
+  expect(prefill.slice(-5)).toEqual(decode.slice(-5));
+  expect(prefill.at(-6)).toBe(100 * decode.at(-6));
+});
+
 test("defaults are cut to the model's context, and choices past it are refused", () => {
   expect(resolveWorkload("cuda", { batchSizes: [8, 4, 8] }, 100)).toEqual({
     batchSizes: [1, 4, 8],
