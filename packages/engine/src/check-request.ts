@@ -14,15 +14,17 @@ export function checkRequest(request: TokenRequest, model: ServedModel): void {
   checkLengths(request, model.maxModelTokens);
   checkSampling(request);
 
-  const checkTokens = (field: string, tokens: Iterable<number>): void => {
-    for (const token of tokens) {
+  const checkTokens = (field: string, tokens: ArrayLike<number>): void => {
+    // By index, since an iterator takes many times as long over a long prompt.
+    for (let index = 0; index < tokens.length; index++) {
+      const token = tokens[index] as number;
       if (token >>> 0 !== token || token >= model.vocabularySize) {
         throw invalidField(field, `holds the id ${token}, and the vocabulary has ${model.vocabularySize} tokens`);
       }
     }
   };
-  const biased = new Set(request.sampling.logitBias.map(({ token }) => token));
-  if (biased.size < request.sampling.logitBias.length) throw invalidField("logit_bias", "names a token twice");
+  const biased = request.sampling.logitBias.map(({ token }) => token);
+  if (new Set(biased).size < biased.length) throw invalidField("logit_bias", "names a token twice");
   checkTokens("prompt", request.prompt);
   checkTokens("generated", request.generated);
   checkTokens("logit_bias", biased);

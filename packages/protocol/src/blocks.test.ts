@@ -38,3 +38,11 @@ test.each([
 ])("position %i with a window of %d first attends to block %i", (position, windowTokens, block) => {
   expect(firstLiveBlock(position, windowTokens)).toBe(block);
 });
+
+test.each([0, 1, 2])("a chain that borrows two hashes from one that has %i goes on with its own tokens", (known) => {
+  const [theirs, ours] = [new Int32Array(96), new Int32Array(96).with(64, 1)];
+  const [lender, borrower] = [new BlockHashChain("model", ""), new BlockHashChain("model", "")];
+  lender.extend(theirs, known);
+  borrower.borrow(lender, 2);
+  expect([borrower.extend(ours, 3), lender.extend(theirs, 3)]).toEqual([hashesOf(ours), hashesOf(theirs)]);
+});

@@ -25,11 +25,18 @@ export function firstLiveBlock(position: number, windowTokens: number): number {
 
 /** The hashes of one sequence's full blocks, each computed once. */
 export class BlockHashChain {
-  readonly #hashes: BlockHash[] = [];
+  #hashes: BlockHash[] = [];
   #last: BlockHash;
 
   constructor(model: string, cacheSalt: string) {
     this.#last = hash("sha256", JSON.stringify([model, cacheSalt]), "base64url");
+  }
+
+  /** Takes over what it lacks of another chain's first hashes. The two have one model, salt and tokens up to there. */
+  borrow(other: BlockHashChain, blockCount: number): void {
+    if (Math.min(blockCount, other.#hashes.length) <= this.#hashes.length) return;
+    this.#hashes = other.#hashes.slice(0, blockCount);
+    this.#last = this.#hashes.at(-1) as BlockHash;
   }
 
   /** Returns at least the first `blockCount` hashes. Every call must pass the same sequence, which may have grown. */

@@ -9,11 +9,16 @@ export function cachedPrefixBlocks(pools: readonly BlockPool[], hashes: readonly
   const lastMisses = pools.map(() => -1);
   let longest = 0;
   for (const [index, hash] of hashes.entries()) {
-    const usable = pools.map((pool, poolIndex) => {
-      if (!pool.has(hash)) lastMisses[poolIndex] = index;
-      return (lastMisses[poolIndex] as number) < firstLiveBlock((index + 1) * BLOCK_TOKENS, pool.shape.windowTokens);
-    });
-    if (!usable.includes(false)) longest = index + 1;
+    let usable = true;
+    for (const [poolIndex, pool] of pools.entries()) {
+      const { windowTokens } = pool.shape;
+      if (!pool.has(hash)) {
+        if (windowTokens === Infinity) return longest;
+        lastMisses[poolIndex] = index;
+      }
+      usable &&= (lastMisses[poolIndex] as number) < firstLiveBlock((index + 1) * BLOCK_TOKENS, windowTokens);
+    }
+    if (usable) longest = index + 1;
   }
   return longest;
 }

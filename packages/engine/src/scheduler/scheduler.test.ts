@@ -1,9 +1,12 @@
+import { hash } from "node:crypto";
 import { LAST_SAMPLED } from "@slipstream/kernels";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { complete, requestOf, tokensOf, UNSAMPLED } from "../testing/requests.ts";
 import { toyAnswer } from "../testing/token-runner.ts";
 import { toyEngine } from "../testing/toy-engine.ts";
+
+vi.mock("node:crypto", { spy: true });
 
 const FULL = [Infinity];
 
@@ -77,6 +80,18 @@ describe("the prefix cache", () => {
     expect(hits).toEqual([0, 320, 320, 320, 320, 320, 0]);
     expect(tokensComputed(runner)).toBe(320 + 7);
     expect(runner.steps[0].map((span) => span.tokens.length)).toEqual([321, 1]);
+  });
+
+  test("equal prompts are hashed once, and one that differs in a token or in its salt is hashed itself", async () => {
+    const { engine } = toyEngine();
+    const prompt = tokensOf(1, 330);
+    const send = (requests) => Promise.all(requests.map((request) => cachedTokensOf(engine, request)));
+    vi.mocked(hash).mockClear();
+    await send([1, 2, 3, 4].map(() => requestOf(prompt)));
+    // Ten blocks, and each request's salt.
+    expect(hash).toHaveBeenCalledTimes(10 + 4);
+    const others = [requestOf(prompt.with(40, 199)), requestOf(prompt), requestOf(prompt, { cacheSalt: "other" })];
+    expect(await send(others)).toEqual([32, 320, 0]);
   });
 
   test("when the request computing a prefix is cancelled, one that waits for it takes over", async () => {

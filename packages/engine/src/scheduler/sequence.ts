@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import {
   BLOCK_TOKENS,
   type BlockHash,
@@ -106,6 +107,14 @@ export class Sequence {
     }
     this.tokens[this.length++] = token;
     this.finish = this.#finishAfter(token);
+  }
+
+  /** Saves hashing its prompt, if the other's is the same. */
+  borrowHashes(other: Sequence): void {
+    const [ours, theirs] = [this.request, other.request];
+    if (ours.model !== theirs.model || ours.cacheSalt !== theirs.cacheSalt) return;
+    if (!isDeepStrictEqual(ours.prompt, theirs.prompt)) return;
+    this.#hashChain.borrow(other.#hashChain, Math.floor(this.promptTokens / BLOCK_TOKENS));
   }
 
   /** The hashes of the full, settled blocks from index `fromBlock` that end at or before `endTokens`. */
