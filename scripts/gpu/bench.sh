@@ -5,7 +5,7 @@
 #   scripts/gpu/bench.sh [solo|streams|offline|prefill|chat|long|kernels|start|torch]...      all of them by default
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-node --import tsx scripts/gpu/shapes.ts >/dev/null
+node --import tsx scripts/make/shapes.ts >/dev/null
 SMALL=build/shapes/llama-3.2-1b LARGE=build/shapes/llama-3.1-8b
 export SLIPSTREAM_DRAFT=off SLIPSTREAM_DEVICE=cuda SLIPSTREAM_LOG_LEVEL=warn SLIPSTREAM_NATS=nats://127.0.0.1:14222
 export SLIPSTREAM_RANDOM_WEIGHTS=true
