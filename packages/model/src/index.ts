@@ -8,6 +8,7 @@ export {
   resolveModel,
 } from "./resolve.ts";
 export type { StoredTensor } from "./safetensors.ts";
+export { BYTE_LETTERS } from "./text/byte-level.ts";
 export { type Chat, type ChatMessage, hasChatTemplate } from "./text/chat.ts";
 export { type EncodeOptions, loadTextCodec, type TextCodec } from "./text/codec.ts";
 export type { DecodeOptions, StreamDecoder } from "./text/decoder.ts";

@@ -1,4 +1,4 @@
-import { readOutputSpellings, readTextFiles } from "@slipstream/model";
+import { loadTextCodec, readOutputSpellings, readTextFiles, readVocabulary } from "@slipstream/model";
 import { packagePath } from "@slipstream/protocol";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
@@ -77,16 +77,66 @@ test.each([
 
 test.each([
   [0, 1],
+  [0, 32],
+  [0, 33],
+  [127, 129],
   [3, 256],
   [0, 257],
   [130, 600],
   [260, undefined],
 ])("a string has from %d to %s characters", async (minLength, maxLength) => {
   const grammar = json({ type: "string", minLength, maxLength });
-  for (const length of [0, 1, 2, 3, 127, 128, 129, 130, 256, 257, 258, 259, 260, 600, 601]) {
+  for (const length of [0, 1, 2, 3, 32, 33, 34, 126, 127, 128, 129, 130, 256, 257, 258, 259, 260, 600, 601]) {
     const text = JSON.stringify([..."a🧑\n각".repeat(151)].slice(0, length).join(""));
     expect(await accepts(grammar, text), `${length}`).toBe(length >= minLength && length <= (maxLength ?? Infinity));
   }
+});
+
+test("a maxLength of any size adds only a few rules", () => {
+  const ruleCount = (maxLength) => toEbnf(constraintOf(json({ type: "string", maxLength }))).text.split("\n").length;
+  for (const maxLength of [33, 1000, 1e9]) expect(ruleCount(maxLength)).toBe(ruleCount(undefined) + 3);
+});
+
+test.each(["\\ud83e\\uddd1", "\\u00e9", '\\"', "\\\\"])("the escape %s is one character", async (escaped) => {
+  const fits = (count) => accepts(json({ type: "string", maxLength: 40 }), `"${escaped.repeat(count)}"`);
+  expect([await fits(40), await fits(41)]).toEqual([true, false]);
+});
+
+test("each string has its own limit, and free text and other strings have none", async () => {
+  const properties = { a: { maxLength: 40 }, b: { maxLength: 50 }, c: { type: "string" } };
+  const grammar = { kind: "triggered", marker: "<call>", rest: json({ properties }) };
+  const fits = (...lengths) => {
+    const [quoted, a, b, c] = lengths.map((length) => "각".repeat(length));
+    return accepts(grammar, `"${quoted}\\u<call>${JSON.stringify({ a, b, c })}`);
+  };
+  expect([await fits(99, 40, 50, 99), await fits(0, 41, 0, 0), await fits(0, 0, 51, 0)]).toEqual([true, false, false]);
+});
+
+test("with tokens of many bytes, strings fill their limits, and drafts and resuming give the same masks", async () => {
+  const textFiles = await readTextFiles({ path: packagePath("tests/fixtures/models/llama") });
+  const codec = await loadTextCodec(textFiles);
+  const vocabularySize = readVocabulary(textFiles).size;
+  const real = new Cursors({ textFiles, vocabularySize });
+  const schema = { type: "array", items: { type: "string", minLength: 3, maxLength: 40 }, minItems: 3, maxItems: 3 };
+  const opening = { key: "", constraint: constraintOf(json(schema)), stopTokens: codec.endTokens };
+  const lengths = [];
+  for (let seed = 0; seed < 10; seed++) {
+    for (const cursor of [0, 1]) await real.open(cursor, opening);
+    const [tokens, masks] = [[], []];
+    for (const draw of fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 600 })) {
+      masks.push(await real.masks({ cursor: 0, tokens: tokens.slice(-1), drafts: [] }));
+      const allowed = [...Array(vocabularySize).keys()].filter((token) => allows(masks.at(-1), token));
+      if (allowed.includes(codec.endTokens[0])) break;
+      tokens.push(allowed[draw % allowed.length]);
+    }
+    expect(isValid(schema, codec.decode(tokens))).toBe(true);
+    lengths.push(...JSON.parse(codec.decode(tokens)).map((text) => [...text].length));
+    const cut = tokens.length >> 1;
+    const drafted = await real.masks({ cursor: 1, tokens: tokens.slice(0, cut), drafts: tokens.slice(cut) });
+    expect([...drafted]).toEqual(masks.slice(cut).flatMap((mask) => [...mask]));
+    expect(await real.masks({ cursor: 1, tokens: [], drafts: [] })).toEqual(masks[cut]);
+  }
+  expect(Math.max(...lengths)).toBe(40);
 });
 
 test("a number is allowed exactly when it is within its bounds", async () => {
@@ -177,6 +227,7 @@ test.each([
   [{ type: "integer", minimum: 0.2, maximum: 0.8 }, /accepts no value/],
   [{ minItems: 1e9 }, /too large/],
   [{ minLength: 1e15 }, /too large/],
+  [{ anyOf: Array.from({ length: 256 }, (_, n) => ({ maxLength: 100 + n })) }, /over 255 different values/],
   [{ allOf: doubling }, /too large/],
   [{ $ref: "#/$defs/0", $defs: references }, /too (deep|large)/],
 ])("a schema that cannot be enforced is refused by name (%#)", (schema, message) => {

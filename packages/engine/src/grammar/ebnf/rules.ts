@@ -1,3 +1,5 @@
+import { PROBE_COUNT } from "./probes.ts";
+
 /** Symbols in a row: names of rules, and terminals in XGrammar's EBNF. */
 export type Alternative = readonly string[];
 
@@ -14,6 +16,8 @@ export function literal(text: string): string {
 
 /** A grammar in the making. A rule may turn out to match nothing: what needs it is then left out. */
 export class Rules {
+  /** The `maxLength` that each probe stands for. */
+  readonly lengthLimits: number[] = [];
   readonly #names = new Map<string, string>();
   readonly #bodies = new Map<string, readonly Alternative[]>();
   #count = 0;
@@ -48,6 +52,12 @@ export class Rules {
   countWideState(): void {
     if (++this.#wideStates <= MAX_WIDE_STATES) return;
     throw new Refusal(`is too large: its patterns, formats and lengths need over ${MAX_WIDE_STATES} states`);
+  }
+
+  /** Returns the index of its probe. */
+  addLengthLimit(maxLength: number): number {
+    if (this.lengthLimits.push(maxLength) < PROBE_COUNT) return this.lengthLimits.length - 1;
+    throw new Refusal(`is too large: it has over ${PROBE_COUNT - 1} different values of maxLength`);
   }
 
   /** The rules that some finite text matches. */

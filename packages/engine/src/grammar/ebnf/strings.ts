@@ -1,16 +1,15 @@
 import { type DFA, TooManyNodesError } from "refa";
 import { automatonRule, complement, intersection, MAX_STATES, matching } from "./automata.ts";
-import { SPELLABLE, spell } from "./characters.ts";
+import { byteClass, SPELLABLE, spell } from "./characters.ts";
 import { STRING_FORMATS } from "./formats.ts";
+import { MOST_COUNTED, PROBE_BYTE } from "./probes.ts";
 import { type Alternative, literal, Refusal, type Rules } from "./rules.ts";
 import { refusal, type Shape } from "./shapes.ts";
 
 const QUOTE = literal('"');
 const HEX = "[0-9a-fA-F]";
-/** Counting takes a state for each character, so long strings are counted in blocks, which share their states. */
+/** Counting takes a state for each character, so a long `minLength` is counted in blocks, which share their states. */
 const BLOCK = 128;
-/** A greater `maxLength` is taken as this. */
-const LONGEST_COUNTED = 65_536;
 /** The states that may be spent on keeping an object's other keys apart from its declared ones. */
 const KEY_STATES = 128;
 
@@ -49,30 +48,34 @@ export function otherKeyRule(names: readonly string[], rules: Rules): Alternativ
 
 /** From `min` to `max` characters, and the closing quote. */
 function counted(min: number, max: number, rules: Rules): string {
-  const optional = max === Infinity ? Infinity : Math.max(0, Math.min(max, LONGEST_COUNTED) - min);
-  let rest = optional === Infinity ? anyLength(rules) : atMost(optional, rules);
-  for (let left = min; left > 0; left -= left > BLOCK ? BLOCK : 1) {
-    const next = rest;
-    rest = left > BLOCK ? rules.add([[block(rules), next]]) : character(`then ${next}`, [next], [], rules);
-  }
-  return rest;
+  if (max - min <= MOST_COUNTED) return exactly(min, atMost(max - min, rules), rules);
+  const unlimited = exactly(min, repeating("any length", [QUOTE], rules), rules);
+  return max === Infinity ? unlimited : rules.add([[unlimited], [probing(max, rules)]]);
 }
 
-function anyLength(rules: Rules): string {
-  return rules.shared("any length", (self) => [[QUOTE], ...anyCharacter(rules).map((bytes) => [...bytes, self])]);
+/** Follows a string beside the rule that ends it, and allows its limit's probe between any two characters. */
+function probing(maxLength: number, rules: Rules): string {
+  const probe = rules.shared(`the probe of ${maxLength}`, () => [
+    [PROBE_BYTE, rules.addLengthLimit(maxLength)].map((byte) => byteClass([[byte, byte]])),
+  ]);
+  return repeating(`up to ${probe}`, [probe], rules);
+}
+
+/** Any number of characters, and then `ending`. */
+function repeating(key: string, ending: Alternative, rules: Rules): string {
+  return rules.shared(key, (self) => [ending, ...anyCharacter(rules).map((bytes) => [...bytes, self])]);
 }
 
 function atMost(count: number, rules: Rules): string {
-  const blocks = Math.max(0, Math.ceil(count / BLOCK) - 2);
   let rest = rules.shared("quote", () => [[QUOTE]]);
-  let underBlock = rest;
-  for (let left = 1; left <= count - blocks * BLOCK; left++) {
-    rest = character(`at most ${left}`, [rest], [[QUOTE]], rules);
-    if (left < BLOCK) underBlock = rest;
-  }
-  for (let added = 0; added < blocks; added++) {
-    const next = rest;
-    rest = rules.shared(`a block before ${next}`, () => [[underBlock], [block(rules), next]]);
+  for (let left = 1; left <= count; left++) rest = character(`at most ${left}`, [rest], [[QUOTE]], rules);
+  return rest;
+}
+
+function exactly(count: number, ending: string, rules: Rules): string {
+  let rest = ending;
+  for (let left = count; left > 0; left -= left > BLOCK ? BLOCK : 1) {
+    rest = left > BLOCK ? rules.add([[block(rules), rest]]) : character(`then ${rest}`, [rest], [], rules);
   }
   return rest;
 }

@@ -8,8 +8,14 @@ import { type Alternative, literal, Refusal, Rules } from "./rules.ts";
 const SPACES = ["", " ", "\n", "\n\n"];
 const ANY_BYTE = byteClass([[0, 0xff]]);
 
+export interface Ebnf {
+  readonly text: string;
+  /** The `maxLength` that each probe stands for. */
+  readonly lengthLimits: readonly number[];
+}
+
 /** A constraint in XGrammar's notation. What cannot be enforced is refused, by its field. */
-export function toEbnf({ grammar, field }: Constraint): string {
+export function toEbnf({ grammar, field }: Constraint): Ebnf {
   const rules = new Rules();
   const schemaFields = new Map<string, string>();
 
@@ -54,7 +60,7 @@ export function toEbnf({ grammar, field }: Constraint): string {
   for (const [rule, schemaField] of schemaFields) {
     if (!satisfiable.has(rule)) throw invalidField(schemaField, "accepts no value that can be written");
   }
-  return rules.toEbnf(root, satisfiable);
+  return { text: rules.toEbnf(root, satisfiable), lengthLimits: rules.lengthLimits };
 }
 
 function refusingAs<Result>(field: string, convert: () => Result): Result {

@@ -1,0 +1,24 @@
+import { maskWords } from "@slipstream/protocol";
+
+export function allows(mask: Int32Array, token: number): boolean {
+  return (((mask[token >> 5] as number) >> (token & 31)) & 1) === 1;
+}
+
+export function allow(mask: Int32Array, token: number): void {
+  mask[token >> 5] = (mask[token >> 5] as number) | (1 << (token & 31));
+}
+
+export function forbid(mask: Int32Array, token: number): void {
+  mask[token >> 5] = (mask[token >> 5] as number) & ~(1 << (token & 31));
+}
+
+/** The part of a mask that is for the tokens below `count`. */
+export function truncated(mask: Int32Array, count: number): Int32Array {
+  mask[count >> 5] = (mask[count >> 5] as number) & ~(-1 << (count & 31));
+  return mask.subarray(0, maskWords(count));
+}
+
+export function isEmpty(mask: Int32Array): boolean {
+  for (let word = 0; word < mask.length; word++) if (mask[word] !== 0) return false;
+  return true;
+}
