@@ -1,7 +1,9 @@
 import { join } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { startGateway } from "@slipstream/gateway";
 import { Clients, WAYS } from "@slipstream/gateway/testing";
+import { loadRunner } from "@slipstream/kernels";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
 import { BLOCK_TOKENS } from "@slipstream/protocol";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -179,6 +181,27 @@ test("a sequence whose mask is late is preempted, holds up no other, and keeps i
     }
     expect(engine.load().preemptions).toBeGreaterThan(before);
     expect(tokens).toEqual(expected);
+  });
+});
+
+test("a sequence that is cancelled while it waits for a mask leaves its slot to the next at once", () => {
+  // With steps of no length and no patience, every mask counts as slow, and is awaited between steps.
+  const load = async (...settings) => {
+    const runner = await loadRunner(...settings);
+    return { ...runner, submit: async (plan) => ({ ...(await runner.submit(plan)), busyMs: 0 }) };
+  };
+  const grammarLimits = { leastPatienceMs: 0, timeoutMs: 1e9 };
+  return withEngine({ ...options, maxSlots: 1, load, grammarLimits }, async (engine) => {
+    const threads = watchThreads();
+    const stream = engine.generate(constrained({ type: "array", minItems: 50 }, 1), new AbortController().signal);
+    await stream.next();
+    threads.holding = true;
+    await stream.next();
+    const next = complete(engine, plain(1));
+    await nextTurn();
+    expect(engine.load()).toMatchObject({ running: 1, waiting: 1 });
+    await stream.return();
+    expect((await next).answer.finish).toBeDefined();
   });
 });
 

@@ -1,1 +1,1 @@
-export { DraftWorker, type DraftWorkerLoad, type DraftWorkerOptions, startDraftWorker } from "./draft-worker.ts";
+export { DraftWorker, type DraftWorkerLoad, startDraftWorker } from "./draft-worker.ts";

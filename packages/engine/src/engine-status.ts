@@ -34,5 +34,4 @@ export interface EngineLoad {
   readonly busyMs: number;
   /** How long the device stood idle between steps while requests were pending. */
   readonly idleMs: number;
-  readonly idleShare: number;
 }

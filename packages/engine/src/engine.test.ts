@@ -129,5 +129,5 @@ test("the device's idle time counts only while a request is pending", async () =
   const { engine, runner } = toyEngine();
   runner.timeStep = () => 3;
   for (const token of [1, 2]) await complete(engine, requestOf([token], { maxTokens: 4 }));
-  expect(engine.load()).toMatchObject({ steps: 8, busyMs: 24, idleMs: 6, idleShare: 0.2 });
+  expect(engine.load()).toMatchObject({ steps: 8, busyMs: 24, idleMs: 6 });
 });

@@ -108,7 +108,6 @@ export class Engine implements PacedService {
 
   load(): EngineLoad {
     const { residents, waiting, waitingRows, preemptions, drafts } = this.#scheduler;
-    const { busyMs, idleMs } = this.#totals;
     return {
       running: residents.count,
       waiting: waiting.length,
@@ -120,7 +119,6 @@ export class Engine implements PacedService {
       proposedDrafts: drafts.proposed,
       acceptedDrafts: drafts.accepted,
       ...this.#totals,
-      idleShare: idleMs === 0 ? 0 : idleMs / (idleMs + busyMs),
     };
   }
 

@@ -7,16 +7,15 @@ export type { Engine } from "./engine.ts";
 export type { EngineInfo, EngineLoad } from "./engine-status.ts";
 export {
   DEFAULT_LIMITS,
-  type DraftModelOptions,
   type EngineOptions,
   type Limits,
   type ModelOptions,
 } from "./options.ts";
 export { streamableFolder } from "./pack/streamable-folder.ts";
-export { type PackProgress, prepareFolder, writePack } from "./pack/write-pack.ts";
+export { prepareFolder, writePack } from "./pack/write-pack.ts";
 export type { Calibration } from "./predictor/calibrate.ts";
 export { writeCalibratedPack } from "./predictor/calibrated-pack.ts";
 export { type Achieved, MIXED_LENGTHS } from "./profile/analysis.ts";
-export { type Breakdown, type Profile, type ProfileOptions, profileModel } from "./profile/profile-model.ts";
+export { type Breakdown, type Profile, profileModel } from "./profile/profile-model.ts";
 export { startEngine } from "./start-engine.ts";
 export type { TrafficTotals } from "./traffic-totals.ts";

@@ -1,2 +1,2 @@
-export { type DraftWorkersOptions, useDraftWorkers } from "./draft-workers.ts";
-export { startWorker, type Worker, type WorkerEngine, type WorkerOptions } from "./worker.ts";
+export { useDraftWorkers } from "./draft-workers.ts";
+export { startWorker, type Worker } from "./worker.ts";
