@@ -271,6 +271,20 @@ describe("Redis", () => {
     expect(outcome).toContain(waitAof ? "cmdstat_waitaof:calls=1," : "set appendfsync always, or use Redis 7.2");
   });
 
+  test("that is slow to sync holds up an upload, and nothing else", async () => {
+    const { client, redis } = await setUp();
+    await redis.call("CONFIG", "SET", "appendfsync", "no");
+    const uploading = upload(client, jsonLines(rowsOf(1))).catch(({ status }) => status);
+    const [waitAof] = await redis.call("COMMAND", "INFO", "waitaof");
+    if (!waitAof) return expect(await uploading).toBe(503);
+    const isWaiting = async () => /flags=b.*cmd=waitaof/.test(await redis.call("CLIENT", "LIST"));
+    await expect.poll(isWaiting).toBe(true);
+    expect((await client.batches.list()).data).toEqual([]);
+    expect(await isWaiting()).toBe(true);
+    await redis.call("CONFIG", "SET", "appendfsync", "everysec");
+    expect(await uploading).toMatchObject({ purpose: "batch" });
+  });
+
   test("gives each tenant its own quota, which a deletion frees", async () => {
     const content = jsonLines(rowsOf(10));
     const { client, httpUrl } = await setUp({ quotaBytes: 1.5 * content.length });

@@ -2,6 +2,7 @@ import { SlipstreamError } from "@slipstream/protocol";
 import { Redis, type RedisOptions } from "ioredis";
 import { RETRY_MS } from "../bus/connection.ts";
 import { parseRedisUrl } from "../placement/connection.ts";
+import { GroupCommit } from "./group-commit.ts";
 import { type Outcome, SCRIPTS, type Script } from "./layout.ts";
 
 const SILENCE_MS = 30_000;
@@ -21,10 +22,16 @@ type Argument = string | number | Buffer;
 /** A connection for durable data. Every failure of Redis comes out of it as `unavailable`. */
 export class DataConnection {
   readonly redis: Redis;
+  readonly #url: string;
   /** Known from the last `checkDurable`. */
   #hasWaitAof = false;
+  #isClosed = false;
+  /** Redis answers nothing else on a connection while WAITAOF waits there, so that has one of its own. */
+  #blocking: DataConnection | undefined;
+  readonly #durableWrites = new GroupCommit(() => this.#awaitFsync());
 
   constructor(url: string) {
+    this.#url = url;
     // Each command reports its own failure.
     this.redis = new Redis({ ...parseRedisUrl(url).options, ...OPTIONS }).on("error", () => {});
     for (const { name, lua } of SCRIPTS) this.redis.defineCommand(name, { lua, numberOfKeys: 0 });
@@ -49,10 +56,11 @@ export class DataConnection {
   }
 
   /** Resolves once the script's writes, and all before them, are on disk. */
-  async runDurably(script: Script, args: readonly Argument[]): Promise<Outcome> {
-    // Sent together, so that no reconnection comes between them.
-    const [outcome] = await Promise.all([this.run(script, args), this.#hasWaitAof && this.#awaitFsync()]);
-    return outcome;
+  runDurably(script: Script, args: readonly Argument[]): Promise<Outcome> {
+    // An ended connection refuses the script, where a new one would keep the process alive.
+    if (!this.#hasWaitAof || this.#isClosed) return this.run(script, args);
+    const blocking = this.#openBlocking();
+    return this.#durableWrites.add(() => blocking.run(script, args));
   }
 
   /** Throws, with the setting to change, unless Redis keeps what it is given and can say when that is on disk. */
@@ -72,11 +80,20 @@ export class DataConnection {
   }
 
   close(): void {
+    this.#isClosed = true;
     this.redis.disconnect();
+    this.#blocking?.close();
+  }
+
+  #openBlocking(): DataConnection {
+    this.#blocking ??= new DataConnection(this.#url);
+    return this.#blocking;
   }
 
   async #awaitFsync(): Promise<void> {
-    const [synced] = (await this.use((redis) => redis.call("WAITAOF", 1, 0, FSYNC_TIMEOUT_MS))) as number[];
+    const [synced] = (await this.#openBlocking().use((redis) =>
+      redis.call("WAITAOF", 1, 0, FSYNC_TIMEOUT_MS),
+    )) as number[];
     if (synced !== 1) throw unfit(`wrote nothing to disk for ${FSYNC_TIMEOUT_MS / 1000} s`, "appendfsync everysec");
   }
 }

@@ -18,7 +18,7 @@ export class BatchStore {
   readonly files: FileStore;
   readonly catalog: Catalog<StoredBatch>;
   readonly work: BatchWork;
-  /** Running batches have a connection of their own, so that no upload or wait for the disk holds them up. */
+  /** Running batches have a connection of their own, so that no upload holds them up. */
   readonly #api: DataConnection;
   readonly #running: DataConnection;
   readonly #allowance: Allowance;
