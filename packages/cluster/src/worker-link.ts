@@ -7,10 +7,11 @@ import {
   Result,
   WorkerState,
 } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
-import { Bus, type BusOptions } from "./bus/bus.ts";
+import type { BusOptions } from "./bus/bus.ts";
+import { Link } from "./bus/link.ts";
 import { Outbox } from "./bus/outbox.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "./subjects.ts";
-import { HEARTBEAT_MS, LEASE_MS } from "./timing.ts";
+import { LEASE_MS } from "./timing.ts";
 import { failedResult, fromStart, type Terms, toResult } from "./wire.ts";
 
 const STATES = {
@@ -60,56 +61,39 @@ interface Gateway {
 }
 
 /** A worker's end of the cluster: it announces the model, hands out its text files, and keeps a lease a gateway. */
-export class WorkerLink {
-  readonly #options: WorkerLinkOptions;
-  readonly #bus: Bus;
+export class WorkerLink extends Link<WorkerLinkOptions> {
   readonly #gateways = new Map<string, Gateway>();
-  #heartbeat: NodeJS.Timeout | undefined;
-
-  constructor(options: WorkerLinkOptions) {
-    this.#options = options;
-    this.#bus = new Bus(options);
-  }
-
-  get id(): string {
-    return this.#bus.id;
-  }
-
-  get connected(): boolean {
-    return this.#bus.connected;
-  }
 
   async open(): Promise<void> {
     const announce = () => this.announce();
-    await this.#bus.open({
+    await this.bus.open({
       subjects: { [workerSubject(this.id)]: (envelope) => this.#receive(envelope), [ROLL_CALL]: announce },
       connected: announce,
+      beat: announce,
     });
-    this.#heartbeat = setInterval(announce, HEARTBEAT_MS);
   }
 
   /** Stops all work, and tells the gateways to resume it elsewhere. */
   async close(): Promise<void> {
-    clearInterval(this.#heartbeat);
     for (const id of this.#gateways.keys()) this.#endLease(id);
-    this.#announce({ ...this.#options.status(), state: "gone" });
-    await this.#bus.close();
+    this.#announce({ ...this.options.status(), state: "gone" });
+    await this.bus.close();
   }
 
   /** A stuck worker says nothing, so that gateways take it for dead. */
   announce(): void {
-    if (!this.#options.stuck()) this.#announce(this.#options.status());
+    if (!this.options.stuck()) this.#announce(this.options.status());
   }
 
   #announce({ state, ...status }: Omit<WorkerStatus, "state"> & { state: keyof typeof STATES }): void {
-    this.#bus.send(ANNOUNCEMENTS, { announcement: { ...status, model: this.#options.model, state: STATES[state] } });
+    this.bus.send(ANNOUNCEMENTS, { announcement: { ...status, model: this.options.model, state: STATES[state] } });
   }
 
   #receive({ sender, orders, textRequest }: Envelope): void {
-    if (!this.connected || this.#options.stuck()) return;
+    if (!this.connected || this.options.stuck()) return;
     if (textRequest) {
-      const { model, textFiles } = this.#options;
-      this.#bus.send(gatewaySubject(sender), { textReply: { textHash: model.textHash, files: textFiles } });
+      const { model, textFiles } = this.options;
+      this.bus.send(gatewaySubject(sender), { textReply: { textHash: model.textHash, files: textFiles } });
     }
     if (!orders) return;
     const { lease, expiry } = this.#gateways.get(sender) ?? this.#openLease(sender);
@@ -123,8 +107,8 @@ export class WorkerLink {
 
   #openLease(gatewayId: string): Gateway {
     const subject = gatewaySubject(gatewayId);
-    const results = new Outbox<Result>((results) => this.#bus.send(subject, { results: { results } }));
-    const lease = this.#options.openLease({
+    const results = new Outbox<Result>((results) => this.bus.send(subject, { results: { results } }));
+    const lease = this.options.openLease({
       chunk: (id, chunk) => results.push(toResult(id, chunk)),
       failed: (id, error) => results.push(failedResult(id, error)),
       unknown: (id) => results.push(Result.create({ ...id, ending: Ending.ENDING_UNKNOWN })),
@@ -132,7 +116,7 @@ export class WorkerLink {
       isolated: (id) => {
         results.push(Result.create({ ...id, isolated: true }));
         for (const gateway of this.#gateways.values()) gateway.results.flush();
-        return this.#bus.flush();
+        return this.bus.flush();
       },
     });
     const gateway = { lease, results, expiry: setTimeout(() => this.#endLease(gatewayId), LEASE_MS) };

@@ -5,6 +5,7 @@ import { SlipstreamError } from "@slipstream/protocol";
 import { Envelope } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import type { Logger } from "../logger.ts";
 import { undeliveredPrefix } from "../subjects.ts";
+import { HEARTBEAT_MS } from "../timing.ts";
 import { dial, type NatsServer, parseNatsUrl, RETRY_MS } from "./connection.ts";
 import { Assembler, formatLabel, parseLabel, splitBytes } from "./parts.ts";
 
@@ -25,6 +26,8 @@ export interface BusListeners {
   readonly subjects: Readonly<Record<string, (envelope: Envelope) => void>>;
   /** Each time that the link comes up, with the subscriptions in place. */
   connected(): void;
+  /** Every `HEARTBEAT_MS` until the bus closes, whether the link is up or not. */
+  beat?(): void;
   /** The server had no subscriber for a message that was sent to this subject. */
   undelivered?(subject: string): void;
 }
@@ -40,6 +43,7 @@ export class Bus {
   #connection: NatsConnection | undefined;
   /** Set if anyone wants to know of undelivered messages. */
   #returnPrefix: string | undefined;
+  #heartbeat: NodeJS.Timeout | undefined;
   #splitMessages = 0;
   #warnedOfForeignMessage = false;
 
@@ -57,6 +61,7 @@ export class Bus {
     const first = await dial(this.#server);
     if (first instanceof SlipstreamError && first.code === "unauthenticated") throw first;
     void this.#run(first, listeners);
+    if (listeners.beat) this.#heartbeat = setInterval(listeners.beat, HEARTBEAT_MS);
   }
 
   /** Dropped while the link is down. */
@@ -85,6 +90,7 @@ export class Bus {
   }
 
   async close(): Promise<void> {
+    clearInterval(this.#heartbeat);
     const flushed = this.flush();
     this.#connection = undefined;
     await flushed;

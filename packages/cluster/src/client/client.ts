@@ -19,7 +19,6 @@ import { DRAFT_OFFERS } from "../draft/subjects.ts";
 import type { Logger } from "../logger.ts";
 import { Locator, type LocatorOptions } from "../placement/locator.ts";
 import { ANNOUNCEMENTS, gatewaySubject, ROLL_CALL, workerSubject } from "../subjects.ts";
-import { HEARTBEAT_MS } from "../timing.ts";
 import { BrokerHealth } from "./broker-health.ts";
 import { Convictions } from "./convictions.ts";
 import { FleetView } from "./fleet-view.ts";
@@ -53,7 +52,6 @@ export class ClusterClient implements PacedService {
   readonly #broker = new BrokerHealth();
   readonly #convictions = new Convictions((convictions) => this.#bus.send(ANNOUNCEMENTS, { convictions }));
   readonly #closing = new AbortController();
-  #heartbeat: NodeJS.Timeout | undefined;
   #beats = 0;
   #lastStream = 0;
 
@@ -87,8 +85,8 @@ export class ClusterClient implements PacedService {
         this.#bus.send(ROLL_CALL, {});
       },
       undelivered: (subject) => this.#hearBounce(subject),
+      beat: () => this.#beat(),
     });
-    this.#heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS);
   }
 
   models(): ServedModel[] {
@@ -118,7 +116,6 @@ export class ClusterClient implements PacedService {
 
   /** Open streams fail, and their work stops. */
   async close(): Promise<void> {
-    clearInterval(this.#heartbeat);
     const error = new SlipstreamError("cancelled", "the gateway is shutting down");
     this.#closing.abort(error);
     for (const worker of this.#roster.workers()) {

@@ -1,8 +1,8 @@
 import type { TokenRequest } from "@slipstream/protocol";
 import type { DraftOffer, DraftRun, Envelope } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
-import { Bus, type BusOptions } from "../bus/bus.ts";
+import type { BusOptions } from "../bus/bus.ts";
+import { Link } from "../bus/link.ts";
 import { Outbox } from "../bus/outbox.ts";
-import { HEARTBEAT_MS } from "../timing.ts";
 import { fromStart } from "../wire.ts";
 import type { RunChange } from "./runs.ts";
 import { DRAFT_OFFERS, DRAFT_ROLL_CALL, draftWorkerSubject, verifierSubject } from "./subjects.ts";
@@ -41,25 +41,8 @@ export interface DraftLinkOptions extends BusOptions {
 }
 
 /** A draft worker's end of the cluster: it offers its drafts, and hands each verifier's orders to its sessions. */
-export class DraftLink {
-  readonly #options: DraftLinkOptions;
-  readonly #bus: Bus;
+export class DraftLink extends Link<DraftLinkOptions> {
   readonly #verifiers = new Map<string, Verifier>();
-  #heartbeat: NodeJS.Timeout | undefined;
-
-  constructor(options: DraftLinkOptions) {
-    this.#options = options;
-    this.#bus = new Bus(options);
-  }
-
-  /** New at each start. */
-  get id(): string {
-    return this.#bus.id;
-  }
-
-  get connected(): boolean {
-    return this.#bus.connected;
-  }
 
   get sessions(): number {
     let count = 0;
@@ -69,25 +52,24 @@ export class DraftLink {
 
   async open(): Promise<void> {
     const offer = () => this.#offer();
-    await this.#bus.open({
+    await this.bus.open({
       subjects: { [draftWorkerSubject(this.id)]: (envelope) => this.#receive(envelope), [DRAFT_ROLL_CALL]: offer },
       connected: offer,
+      beat: () => this.#beat(),
     });
-    this.#heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS);
   }
 
   /** Tells the verifiers to take their sequences elsewhere. */
   async close(): Promise<void> {
-    clearInterval(this.#heartbeat);
     this.#offer(true);
-    await this.#bus.close();
+    await this.bus.close();
   }
 
   #offer(leaving = false): void {
-    const { offer, stuck, draftedTokens } = this.#options;
+    const { offer, stuck, draftedTokens } = this.options;
     const maxSequences = leaving || stuck() ? 0 : offer.maxSequences;
     const load = { sequences: this.sessions, maxSequences, draftedTokens: draftedTokens() };
-    this.#bus.send(DRAFT_OFFERS, { draftOffer: { ...offer, ...load } });
+    this.bus.send(DRAFT_OFFERS, { draftOffer: { ...offer, ...load } });
   }
 
   #beat(): void {
@@ -112,9 +94,9 @@ export class DraftLink {
     const subject = verifierSubject(verifierId);
     const outbox = new Outbox<DraftRun | number>((items) => {
       const runs = items.filter((item) => typeof item !== "number");
-      this.#bus.send(subject, { draftRuns: { runs, ended: items.filter((item) => typeof item === "number") } });
+      this.bus.send(subject, { draftRuns: { runs, ended: items.filter((item) => typeof item === "number") } });
     });
-    const verifier = this.#options.meetVerifier({
+    const verifier = this.options.meetVerifier({
       run: (session, change) => outbox.push({ session, ...change }),
       ended: (session) => outbox.push(session),
     });

@@ -1,7 +1,6 @@
 import type { TokenRequest } from "@slipstream/protocol";
 import type { DraftOffer, Envelope } from "@slipstream/protocol/gen/slipstream/cluster/v1/cluster";
 import { Bus, type BusOptions } from "../bus/bus.ts";
-import { HEARTBEAT_MS } from "../timing.ts";
 import { chooseDraftWorker } from "./choice.ts";
 import { type DraftChannel, type DraftListener, RemoteDraftWorker } from "./remote-draft-worker.ts";
 import { DRAFT_OFFERS, DRAFT_ROLL_CALL, draftWorkerSubject, verifierSubject } from "./subjects.ts";
@@ -21,7 +20,6 @@ export class DraftTier {
   readonly #draftWorkers = new Map<string, RemoteDraftWorker>();
   #tokenizerId: string | undefined;
   #warnedOfTokenizer = false;
-  #heartbeat: NodeJS.Timeout | undefined;
   #lastSession = 0;
 
   constructor(options: DraftTierOptions) {
@@ -43,8 +41,8 @@ export class DraftTier {
       },
       connected: () => this.#bus.send(DRAFT_ROLL_CALL, {}),
       undelivered: (subject) => this.#drop(subject, "is out of reach"),
+      beat: () => this.#beat(),
     });
-    this.#heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS);
   }
 
   /** Gives undefined when no draft worker has room for the request. */
@@ -54,7 +52,6 @@ export class DraftTier {
   }
 
   async close(): Promise<void> {
-    clearInterval(this.#heartbeat);
     for (const draftWorker of this.#draftWorkers.values()) draftWorker.endAll();
     this.#draftWorkers.clear();
     await this.#bus.close();

@@ -33,7 +33,9 @@ export class RemoteDraftWorker {
     this.id = id;
     this.offer = offer;
     this.#outbox = new Outbox((items) => {
-      const orders = items.filter((item) => typeof item !== "number").filter(({ session }) => this.#holds(session));
+      const orders = items
+        .filter((item) => typeof item !== "number")
+        .filter(({ session }) => this.#listeners.has(session));
       send({ draftOrders: { orders, closed: items.filter((item) => typeof item === "number") } });
     });
   }
@@ -82,10 +84,6 @@ export class RemoteDraftWorker {
       this.#end(session);
     }
     this.#outbox.flush();
-  }
-
-  #holds(session: number): boolean {
-    return this.#listeners.has(session);
   }
 
   #end(session: number): void {
