@@ -5,10 +5,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LineSplitter, linesOf, readResult } from "@slipstream/gateway/batch";
 import { SlipstreamError } from "@slipstream/protocol";
 import type { Job } from "./job.ts";
-import type { Counts } from "./progress.ts";
+import type { Counts, Progress } from "./progress.ts";
 import { Server } from "./server.ts";
 
-const POLL_MS = 500;
+/** Progress is asked for after this share of the time so far, within the bounds. */
+const POLL = { share: 0.1, leastMs: 5, mostMs: 1000 };
 const LINE_FEED = Buffer.from("\n");
 /** The key of metadata by which the same command finds its batch again. */
 const RUN_KEY = "slipstream_run";
@@ -34,14 +35,9 @@ export async function runRemotely({ input, output, progress, flags }: Job, url: 
     .update(JSON.stringify([hostname(), output.path]))
     .update(input.bytes)
     .digest("hex");
-  let batch = (await findRun(server, run)) ?? (await submit(server, input, run));
-  process.stderr.write(`${batch.id} runs on the server. If this command is stopped, run it again for the results.\n`);
-  progress.update(batch.request_counts);
-  while (batch.status === "validating" || batch.status === "in_progress") {
-    await sleep(POLL_MS);
-    batch = await server.json<Batch>("GET", `/batches/${batch.id}`).catch(keepWhileUnavailable(batch));
-    progress.update(batch.request_counts, batch.errors?.data[0]?.message);
-  }
+  const begun = (await findRun(server, run)) ?? (await submit(server, input, run));
+  process.stderr.write(`${begun.id} runs on the server. If this command is stopped, run it again for the results.\n`);
+  const batch = await follow(server, begun, progress);
   await checkEmpty();
   await output.replace(merged(resultsOf(server, batch.output_file_id), resultsOf(server, batch.error_file_id)));
   // What cannot be deleted now expires.
@@ -66,11 +62,26 @@ async function submit(server: Server, { bytes, path }: Job["input"], run: string
   }
 }
 
-function keepWhileUnavailable(batch: Batch): (error: unknown) => Batch {
-  return (error) => {
-    if (error instanceof SlipstreamError && error.code === "unavailable") return batch;
-    throw error;
-  };
+/** Resolves to the batch once it has ended. A server that is away is waited for. */
+async function follow(server: Server, begun: Batch, progress: Progress): Promise<Batch> {
+  const startMs = performance.now();
+  let batch = begun;
+  progress.update(batch.request_counts);
+  while (batch.status === "validating" || batch.status === "in_progress") {
+    await sleep(pollDelayMs(performance.now() - startMs));
+    try {
+      batch = await server.json<Batch>("GET", `/batches/${batch.id}`);
+      progress.update(batch.request_counts, batch.errors?.data[0]?.message);
+    } catch (error) {
+      if (!(error instanceof SlipstreamError && error.code === "unavailable")) throw error;
+      progress.update(batch.request_counts, error.message);
+    }
+  }
+  return batch;
+}
+
+export function pollDelayMs(waitedMs: number): number {
+  return Math.min(Math.max(POLL.share * waitedMs, POLL.leastMs), POLL.mostMs);
 }
 
 type Results = AsyncGenerator<{ readonly index: number; readonly bytes: Buffer }>;
