@@ -57,6 +57,7 @@ test("a missed target fails the command, and saved runs make one report", async 
   const page = readFileSync(inFolder("report.html"), "utf8");
   expect(page).toContain("Chart.js v4");
   expect(page).toContain("<td>&#60;missed&#62;: http</td>");
+  expect((await run(["load", "--from", "package.json"])).stderr).toContain("a file written by slipstream load --json");
 });
 
 test("a server that is killed in mid-run gives counted errors", async () => {
@@ -81,8 +82,7 @@ test("a flag can come from the environment", async () => {
 
 test.each([
   [["--prompts", "package.json"], "package.json, line 1: not valid JSON"],
-  [["--from", "package.json"], "expected a file written by slipstream load --json"],
-  [["--prompts", "absent.jsonl", "--html", "./absent.jsonl"], "another flag names the same file"],
+  [["--prompts", "package.json", "--html", "./package.json"], "another flag names the same file"],
   [["--json", "absent/run.json"], "cannot write absent/run.json"],
   [["--prompt-tokens", "9-3"], "a range such as 16-256"],
   [["--concurrency", "2", "--rate", "2"], "cannot be used with"],

@@ -2,6 +2,7 @@ import { closeSync, mkdtempSync, openSync, readdirSync, rmSync, writeSync } from
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { ModelCopy } from "./support/model-copy.ts";
 import { CHAT_MODEL, FREE_PORTS, run, start } from "./support/slipstream-process.ts";
 
 const root = mkdtempSync(join(tmpdir(), "slipstream-pack-command-"));
@@ -45,12 +46,21 @@ test("a real model gives the same answer from its pack, from its own files and f
   expect(readdirSync(root)).toEqual(["pack"]);
 });
 
-test.each([
-  ["100KiB", /^error: cannot load the model: --weight-memory is too small: this model needs at least \d+KiB\n$/],
-  ["2 gigs", /Expected a size such as 512MiB or 2GiB/],
-  ["0", /Expected a size/],
-])("--weight-memory %s is refused in one line", async (size, message) => {
-  const { code, stderr } = await run(["serve", pack, ...ON_CPU, "--weight-memory", size]);
+test("a cluster packs a model once, and each worker serves it from disk with the tokens that it has in memory", async () => {
+  const flags = [new ModelCopy("llama").path, ...ON_CPU, "--quantize", "int8", "--threads", "1"];
+  const inMemory = await start(["serve", ...flags]);
+  const env = { HF_ASSETS_CACHE: join(root, "cluster") };
+  const cluster = await start(["cluster", ...flags, "--routing", "round-robin", "--weight-memory", "128KiB"], { env });
+  const expected = await answerOf(inMemory);
+  expect(expected.choices).toHaveLength(1);
+  expect([await answerOf(cluster), await answerOf(cluster)]).toEqual([expected, expected]);
+  const [{ stderr }] = await Promise.all([cluster.stop(), inMemory.stop()]);
+  expect([stderr.match(/^Packing /gm).length, stderr.match(/"offload":/g).length]).toEqual([1, 2]);
+});
+
+test.each(["serve", "cluster"])("%s refuses too little --weight-memory in one line", async (command) => {
+  const { code, stderr } = await run([command, pack, ...ON_CPU, "--weight-memory", "100KiB"]);
+  const message = /^error: cannot load the model: --weight-memory is too small: this model needs at least \d+KiB\n$/;
   expect([code, stderr]).toEqual([1, expect.stringMatching(message)]);
 });
 

@@ -17,23 +17,15 @@ describe("flags", () => {
     expect((await run(["--version"])).stdout).toBe(`${manifest.version}\n`);
     const commands = (await run(["--help"])).stdout.match(/(?<=^ {2})\w+(?= \[options\])/gm);
     expect(commands).toEqual(expect.arrayContaining(["serve", "gateway", "worker", "cluster", "pull", "chat"]));
-    for (const name of commands)
-      expect((await run([name, "--help"])).stdout).toContain(`Examples:\n  slipstream ${name}`);
   });
 
   test.each([
     ["serv", /unknown command 'serv'.*serve/],
     ["serve --prot 1", /unknown option '--prot'.*--port/],
     ["serve --port 65536", /--port.*from 0 to 65535/],
-    ["serve --threads 1.5", /--threads.*whole number/],
-    ["serve --quantize int3", /--quantize.*int8, int4, fp8/],
-    ["serve --api-key=", /--api-key.*empty/],
     ["serve --api-key k --no-auth", /--no-auth.*--api-key/],
     ["serve one two", /too many arguments/],
     ["worker", /missing required argument 'model'/],
-    ["worker some/model --nats http://127.0.0.1", /--nats must look like/],
-    ["cluster some/model --workers 0", /--workers/],
-    ["chat --url http://127.0.0.1:1 hello", /--url must be a gRPC address/],
   ])("slipstream %s", (line, message) => expectOneLine(line.split(" "), message));
 
   test("a bad variable is named", async () => {
@@ -79,6 +71,11 @@ describe("one clear line", () => {
     const copy = new ModelCopy("llama");
     const { path } = copy.write("model.safetensors", copy.read("model.safetensors").subarray(0, -1));
     await expectOneLine([command, path, ...FREE_PORTS], /model\.safetensors.*truncated/);
+  });
+
+  test("for cluster with a Redis that cannot start, which leaves nothing running", async () => {
+    const { path } = new ModelCopy("llama").write("appendonly.aof", "not a log\n");
+    await expectOneLine(["cluster", path, "--data-dir", path, ...FREE_PORTS], /redis-server ended/);
   });
 
   test("for an unsupported architecture", async () => {

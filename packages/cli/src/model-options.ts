@@ -1,14 +1,16 @@
 import { type ModelOptions, streamableFolder } from "@slipstream/engine";
-import { chooseDevice, type Device } from "@slipstream/kernels";
+import { checkDeviceCan, chooseDevice, type Device, type Quantization } from "@slipstream/kernels";
+import { SlipstreamError } from "@slipstream/protocol";
 import { ensureAddon } from "./ensure-addon.ts";
 import { fetchModel } from "./fetch-model.ts";
-import type { ModelFlags } from "./flags/engine.ts";
+import { isBuiltInDraft } from "./flags/draft-source.ts";
+import type { DraftFlags, ModelFlags } from "./flags/engine.ts";
 import { withProgressBar } from "./progress-bar.ts";
 
 /** Chooses the device first, so that a missing GPU is reported before a long download. */
 export async function resolveModelOptions(
   model: string,
-  flags: ModelFlags,
+  flags: ModelFlags & Partial<DraftFlags>,
 ): Promise<{ options: ModelOptions; deviceReason: string }> {
   await ensureAddon();
   const { device, reason } = chooseDevice(flags.device);
@@ -19,12 +21,18 @@ export async function resolveModelOptions(
   };
 }
 
-/** Downloads the model, and packs it if it is to be served from disk and its own files do not allow that. */
+/**
+ * Downloads the model, and packs it if it is to be served from disk and its own files do not allow that. What can be
+ * refused without its weights is refused first.
+ */
 export async function prepareWeights(
   model: string,
-  { revision, randomWeights, quantize: quantization, weightMemory }: ModelFlags,
+  flags: ModelFlags & Partial<DraftFlags>,
   device: Device,
 ): Promise<Pick<ModelOptions, "folder" | "randomWeights" | "offload">> {
+  const { revision, randomWeights, quantize: quantization, weightMemory, draft = "off" } = flags;
+  checkDeviceCan({ device, quantization, kvType: flags.kvCacheDtype, predictor: flags.predictor });
+  if (!isBuiltInDraft(draft)) await checkDraftModel(draft, flags.draftQuantize, device);
   const folder = await fetchModel(model, { revision, weights: !randomWeights });
   if (weightMemory === undefined) return { folder, randomWeights };
   await ensureAddon();
@@ -32,4 +40,15 @@ export async function prepareWeights(
     streamableFolder({ folder, randomWeights, quantization, device, onProgress }),
   );
   return { folder: streamable, offload: { weightMemoryBytes: weightMemory } };
+}
+
+/** Fetches only its small files. A word such as `none` or `lookups` would otherwise fail after the target's download. */
+async function checkDraftModel(model: string, quantization: Quantization | undefined, device: Device): Promise<void> {
+  if (quantization === "fp8" && device === "cpu") {
+    throw new SlipstreamError("invalid_argument", "--draft-quantize fp8 needs a GPU, and the device is the CPU");
+  }
+  await fetchModel(model, { weights: false }).catch((cause: unknown) => {
+    if (!(cause instanceof SlipstreamError)) throw cause;
+    throw new SlipstreamError(cause.code, `--draft takes off, lookup, self or a model: ${cause.message}`, { cause });
+  });
 }

@@ -1,5 +1,4 @@
 const BAR_CELLS = 24;
-const ERASE_LINE = "\r\x1b[K";
 const REDRAW_MS = 100;
 const LOG_EVERY_MS = 5000;
 
@@ -42,7 +41,7 @@ export class ProgressBar {
   /** `describe` is given the amount done each second since the first update. */
   update(done: number, total: number, describe: (perSecond: number) => string): void {
     const nowMs = performance.now();
-    const { isTTY, columns } = this.#stream;
+    const { isTTY } = this.#stream;
     this.#first ??= { atMs: nowMs, done };
     if (nowMs - this.#drawnAtMs < (isTTY ? REDRAW_MS : LOG_EVERY_MS) && done < total) return;
     this.#drawnAtMs = nowMs;
@@ -50,13 +49,18 @@ export class ProgressBar {
     const bar = "█".repeat(Math.floor(share * BAR_CELLS)).padEnd(BAR_CELLS, "░");
     const perSecond = (done - this.#first.done) / Math.max((nowMs - this.#first.atMs) / 1000, 0.001);
     const line = `${bar} ${Math.floor(share * 100)}%  ${describe(perSecond)}`;
-    // A line that wraps could not be erased.
-    this.#stream.write(isTTY ? ERASE_LINE + line.slice(0, (columns || 80) - 1) : `${line}\n`);
+    if (isTTY) redrawLine(this.#stream, line);
+    else this.#stream.write(`${line}\n`);
   }
 
   end(): void {
     if (this.hasStarted && this.#stream.isTTY) this.#stream.write("\n");
   }
+}
+
+/** Replaces a terminal's last line. The text is cut to fit, since a line that wraps could not be erased. */
+export function redrawLine(terminal: NodeJS.WriteStream, text: string): void {
+  terminal.write(`\r\x1b[K${text.slice(0, (terminal.columns || 80) - 1)}`);
 }
 
 function megabytes(bytes: number): string {

@@ -1,6 +1,8 @@
 import { access, constants, stat, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { SlipstreamError } from "@slipstream/protocol";
+import { Option } from "commander";
+import { nonEmpty } from "./flags/parsers.ts";
 import { print } from "./output.ts";
 
 const STANDARD_OUTPUT = "-";
@@ -9,6 +11,13 @@ const STANDARD_OUTPUT = "-";
 export interface ResultFlags {
   readonly json?: string;
   readonly html?: string;
+}
+
+export function resultFileFlags(): Option[] {
+  return [
+    new Option("--json <file>", "save the results; - is standard output").argParser(nonEmpty),
+    new Option("--html <file>", "write a self-contained report").argParser(nonEmpty),
+  ];
 }
 
 export interface Result {
@@ -20,9 +29,10 @@ export interface Result {
 /** Call before the run, so that a slip in a path costs neither its results nor an input file. */
 export async function checkResultFiles({ json, html }: ResultFlags, inputs: readonly string[] = []): Promise<void> {
   const taken = inputs.map((path) => resolve(path));
-  for (const output of [json === STANDARD_OUTPUT ? undefined : json, html]) {
+  const outputs = { "--json": json === STANDARD_OUTPUT ? undefined : json, "--html": html };
+  for (const [flag, output] of Object.entries(outputs)) {
     if (!output) continue;
-    await writing(output, async (path) => {
+    await writing(flag, output, async (path) => {
       if (taken.includes(resolve(path))) throw new Error("another flag names the same file");
       const existing = await stat(path).catch(() => undefined);
       if (existing?.isDirectory()) throw new Error("it is a folder");
@@ -40,16 +50,16 @@ export async function deliverResult(flags: ResultFlags, result: Result): Promise
     print(json);
   } else {
     print(result.text);
-    if (flags.json) await writing(flags.json, (path) => writeFile(path, `${json}\n`));
+    if (flags.json) await writing("--json", flags.json, (path) => writeFile(path, `${json}\n`));
   }
   if (flags.html) {
     const page = result.html();
-    await writing(flags.html, (path) => writeFile(path, page));
+    await writing("--html", flags.html, (path) => writeFile(path, page));
   }
 }
 
-async function writing(path: string, action: (path: string) => Promise<void>): Promise<void> {
+async function writing(flag: string, path: string, action: (path: string) => Promise<void>): Promise<void> {
   await action(path).catch((cause: Error) => {
-    throw new SlipstreamError("invalid_argument", `cannot write ${path}: ${cause.message}`, { cause });
+    throw new SlipstreamError("invalid_argument", `${flag}: cannot write ${path}: ${cause.message}`, { cause });
   });
 }

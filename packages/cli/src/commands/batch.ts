@@ -1,7 +1,8 @@
 import { SlipstreamError } from "@slipstream/protocol";
 import type { Command } from "commander";
-import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
+import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT, MODEL_GROUP } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
+import { clientKeyFlag } from "../flags/network.ts";
 import { nonEmpty } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
 
@@ -19,7 +20,7 @@ export function batchCommand(): Command {
     .requiredOption("--output <file>", "for the results; the same command goes on where it stopped", nonEmpty)
     .option("--model <model>", `run it here, on ${MODEL_ARGUMENT}`, nonEmpty)
     .option("--url <url>", "run it on the server with this HTTP address", nonEmpty)
-    .option("--api-key <key>", "where the server asks for one");
+    .addOption(clientKeyFlag());
   return addEngineFlags(command)
     .addHelpText(
       "after",
@@ -35,6 +36,8 @@ export function batchCommand(): Command {
       if (place === undefined || other !== undefined) {
         throw new SlipstreamError("invalid_argument", "give either --model MODEL, to run it here, or --url URL");
       }
+      if (place === "model") command.refuseIdle(({ long }) => long === "--api-key", "is for a server at --url");
+      else command.refuseIdle((option) => option.helpGroupHeading === MODEL_GROUP, "is for --model, and not for --url");
       const { runBatch } = await import("./batch/run.ts");
       await runBatch(input, place, flags);
     });

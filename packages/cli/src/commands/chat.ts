@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { Subcommand } from "../flags/environment.ts";
-import { DEFAULT_GRPC_PORT, DEFAULT_HOST } from "../flags/network.ts";
+import { clientKeyFlag, DEFAULT_GRPC_PORT, DEFAULT_HOST } from "../flags/network.ts";
 import { decimal, integer, nonEmpty } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
 
@@ -19,8 +19,8 @@ export function chatCommand(): Command {
     .description("talk to a running server, over gRPC")
     .argument("[prompt...]", "a question to answer and exit; without one, standard input is read")
     .option("--url <address>", "the gRPC address; grpcs:// for TLS", nonEmpty, `${DEFAULT_HOST}:${DEFAULT_GRPC_PORT}`)
-    .option("--model <name>", "needed where several are served")
-    .option("--api-key <key>", "where the server asks for one")
+    .option("--model <name>", "needed where several are served", nonEmpty)
+    .addOption(clientKeyFlag())
     .option("--system <text>", "a system message")
     .option("--max-tokens <n>", "the longest answer (default: until the context is full)", integer(1, 2 ** 31 - 1))
     .option("--temperature <t>", "0 always takes the likeliest token (default: the model's own)", decimal(0))

@@ -1,7 +1,5 @@
-import { SlipstreamError } from "@slipstream/protocol";
 import type { Command } from "commander";
 import { addBatchStoreFlags, type BatchStoreFlags } from "../flags/batches.ts";
-import { draftModelOf } from "../flags/draft-source.ts";
 import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
 import { type ApiFlags, addApiFlags, type RoutingFlags, routingFlag } from "../flags/network.ts";
@@ -20,7 +18,11 @@ export function clusterCommand(): Command {
     .option("--workers <n>", "worker processes", integer(1, 256), 2)
     .option("--draft-workers <n>", "draft worker processes for --draft MODEL (default: 1)", integer(1, 256));
   addBatchStoreFlags(addApiFlags(command.addOption(routingFlag())));
-  command.option("--data-dir <folder>", "where they are kept (default: ~/.local/share/slipstream/cluster)", nonEmpty);
+  command.option(
+    "--data-dir <folder>",
+    "where batches are kept (default: ~/.local/share/slipstream/cluster)",
+    nonEmpty,
+  );
   return addEngineFlags(command)
     .description("run a whole cluster on this machine: NATS, Redis, a gateway, workers and draft workers")
     .argument("<model>", MODEL_ARGUMENT)
@@ -32,9 +34,6 @@ export function clusterCommand(): Command {
       ),
     )
     .action(async (model: string, flags: ClusterFlags) => {
-      if (flags.draftWorkers !== undefined && draftModelOf(flags) === undefined) {
-        throw new SlipstreamError("invalid_argument", "--draft-workers needs a draft model: give --draft MODEL");
-      }
       await checkApiFlags(flags);
       const { runCluster } = await import("./cluster/run.ts");
       await runCluster(model, flags);

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { addBatchStoreFlags, type BatchStoreFlags } from "../flags/batches.ts";
+import { addBatchStoreFlags, type BatchStoreFlags, refuseIdleBatchFlags } from "../flags/batches.ts";
 import { Subcommand } from "../flags/environment.ts";
 import {
   type ApiFlags,
@@ -25,7 +25,10 @@ export function gatewayCommand(): Command {
     .action(gateway);
 }
 
-async function gateway(flags: ApiFlags & NatsFlags & RedisFlags & RoutingFlags & BatchStoreFlags): Promise<void> {
+type GatewayFlags = ApiFlags & NatsFlags & RedisFlags & RoutingFlags & BatchStoreFlags;
+
+async function gateway(flags: GatewayFlags, command: Subcommand): Promise<void> {
+  refuseIdleBatchFlags(command, flags.redis);
   await checkApiFlags(flags);
   const { connectCluster } = await import("@slipstream/cluster");
   const { createLogger } = await import("../logger.ts");

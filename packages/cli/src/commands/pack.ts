@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { MODEL_ARGUMENT, revisionFlag } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
-import { integer, nonEmpty } from "../flags/parsers.ts";
+import { integer, nonEmpty, readableFile } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
 import type { PackFlags } from "./pack/run.ts";
 
@@ -13,7 +13,7 @@ export function packCommand(): Command {
     .addOption(
       new Option("--quantize <type>", "quantise the weights").choices(["none", "int8", "int4"]).default("none"),
     )
-    .option("--calibrate <file>", "fit a ReLU model's predictor to this text, for --predictor", nonEmpty)
+    .option("--calibrate <file>", "fit a ReLU model's predictor to this text, for --predictor", readableFile)
     .option(
       "--predictor-rank <n>",
       "the predictor's rank (default: 128, or a quarter of a narrow model's width)",

@@ -1,27 +1,24 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
 import { addModelFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
 import { integer, listOf } from "../flags/parsers.ts";
 import { examples } from "../output.ts";
+import { resultFileFlags } from "../result-files.ts";
 import type { ProfileFlags } from "./profile/run.ts";
 
 const MAX_BATCH = 4096;
 
 export function profileCommand(): Command {
-  return addModelFlags(new Subcommand("profile"))
+  const command = addModelFlags(new Subcommand("profile"))
     .description("measure this machine: its ceilings, the cost of a step, and each operation's place on the roofline")
     .argument("<model>", MODEL_ARGUMENT)
     .optionsGroup("What to measure:")
-    .option(
-      "--batch-sizes <list>",
-      "streams in a decode step (default: 1 to 64, or to 512 on a GPU)",
-      listOf(integer(1, MAX_BATCH)),
-    )
+    .option("--batch-sizes <list>", "streams in a decode step (default: 1 to 64, or to 512 on a GPU)", batchSizes)
     .option("--context-tokens <n>", "tokens behind each decoding stream (default: 128)", integer(1))
     .option("--prefill-tokens <n>", "length of the prompt (default: 512, or 4096 on a GPU)", integer(1))
-    .optionsGroup("Results:")
-    .option("--json <file>", "save the results; - is standard output")
-    .option("--html <file>", "write a self-contained report")
+    .optionsGroup("Results:");
+  for (const option of resultFileFlags()) command.addOption(option);
+  return command
     .addHelpText(
       "after",
       examples(
@@ -33,4 +30,10 @@ export function profileCommand(): Command {
       const { runProfile } = await import("./profile/run.ts");
       await runProfile(model, flags);
     });
+}
+
+function batchSizes(text: string): number[] {
+  const sizes = listOf(integer(1, MAX_BATCH))(text);
+  if (sizes.some((size) => size > 1)) return sizes;
+  throw new InvalidArgumentError("Expected a size above 1, to fit a line.");
 }

@@ -1,6 +1,6 @@
 import { DEFAULT_MODEL } from "@slipstream/model/default";
 import type { Command } from "commander";
-import { addBatchStoreFlags, type BatchStoreFlags } from "../flags/batches.ts";
+import { addBatchStoreFlags, type BatchStoreFlags, refuseIdleBatchFlags } from "../flags/batches.ts";
 import { addEngineFlags, type EngineFlags, MODEL_ARGUMENT } from "../flags/engine.ts";
 import { Subcommand } from "../flags/environment.ts";
 import { type ApiFlags, addApiFlags, type RedisFlags, redisFlag } from "../flags/network.ts";
@@ -23,7 +23,11 @@ export function serveCommand(): Command {
     .action(serve);
 }
 
-async function serve(model: string, flags: ApiFlags & EngineFlags & RedisFlags & BatchStoreFlags): Promise<void> {
+type ServeFlags = ApiFlags & EngineFlags & RedisFlags & BatchStoreFlags;
+
+async function serve(model: string, flags: ServeFlags, command: Subcommand): Promise<void> {
+  refuseIdleBatchFlags(command, flags.redis);
+  if (flags.redis) (await import("@slipstream/cluster/batches")).parseRedisUrl(flags.redis);
   await checkApiFlags(flags);
   const { launchEngine } = await import("../serving/launch-engine.ts");
   const { engine, report } = await launchEngine(model, flags);

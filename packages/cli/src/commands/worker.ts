@@ -16,7 +16,7 @@ import { examples } from "../output.ts";
 export type WorkerFlags = RoleFlags & NatsFlags & RedisFlags & DrainFlags & EngineFlags;
 
 export function workerCommand(): Command {
-  const command = addRoleFlags(new Subcommand("worker"), "for /healthz and /readyz");
+  const command = addRoleFlags(new Subcommand("worker"), "for probes and metrics");
   return addEngineFlags(command.addOption(natsFlag()).addOption(redisFlag()).addOption(drainTimeoutFlag()))
     .description("run a model on one device, for a cluster's gateways")
     .argument("<model>", MODEL_ARGUMENT)

@@ -1,5 +1,7 @@
-import type { Command } from "commander";
+import type { Subcommand } from "./environment.ts";
 import { decimal } from "./parsers.ts";
+
+const GROUP = "Batches:";
 
 /** What a role that offers the batch API adds. */
 export interface BatchStoreFlags {
@@ -11,9 +13,9 @@ export interface BatchStoreFlags {
   readonly batchLockTimeout?: number;
 }
 
-export function addBatchStoreFlags(command: Command): Command {
+export function addBatchStoreFlags(command: Subcommand): Subcommand {
   return command
-    .optionsGroup("Batches:")
+    .optionsGroup(GROUP)
     .option("--batch-quota <GiB>", "the most that one tenant keeps in Redis (default: 2)", decimal(1e-6, 1e6))
     .option("--batch-retention <days>", "how long a batch is kept after it ends (default: 7)", decimal(1e-5, 36_500))
     .option(
@@ -21,4 +23,9 @@ export function addBatchStoreFlags(command: Command): Command {
       "how long a gateway may be silent before others take its rows (default: 15)",
       decimal(0.1, 3600),
     );
+}
+
+/** For a role whose Redis is optional. */
+export function refuseIdleBatchFlags(command: Subcommand, redisUrl: string | undefined): void {
+  if (redisUrl === undefined) command.refuseIdle(({ helpGroupHeading }) => helpGroupHeading === GROUP, "needs --redis");
 }

@@ -1,5 +1,3 @@
-import type { EngineFlags } from "./engine.ts";
-
 const BUILT_IN = ["off", "lookup", "self"] as const;
 
 export function isBuiltInDraft(draft: string): draft is (typeof BUILT_IN)[number] {
@@ -7,6 +5,6 @@ export function isBuiltInDraft(draft: string): draft is (typeof BUILT_IN)[number
 }
 
 /** The model that `--draft` names, if it names one. */
-export function draftModelOf({ draft }: Pick<EngineFlags, "draft">): string | undefined {
+export function draftModelOf({ draft }: { readonly draft: string }): string | undefined {
   return isBuiltInDraft(draft) ? undefined : draft;
 }

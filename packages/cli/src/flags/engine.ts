@@ -1,6 +1,9 @@
 import type { Device, KvType, Quantization } from "@slipstream/kernels";
-import { type Command, Option } from "commander";
-import { byteSize, decimal, integer, nonEmpty } from "./parsers.ts";
+import { SlipstreamError } from "@slipstream/protocol";
+import { Option } from "commander";
+import { draftModelOf } from "./draft-source.ts";
+import type { Subcommand } from "./environment.ts";
+import { byteSize, decimal, integer, nonEmpty, readableFile } from "./parsers.ts";
 
 /** Which checkpoint to load, and how to compute with it. */
 export interface ModelFlags {
@@ -25,15 +28,21 @@ export interface CapacityFlags {
   readonly machineShare?: number;
 }
 
-/** All that a command which serves a model takes. */
-export interface EngineFlags extends ModelFlags, CapacityFlags {
-  readonly name?: string;
-  readonly chatTemplate?: string;
-  readonly maxWaiting?: number;
+export interface DraftFlags {
   /** `off`, `lookup`, `self`, or a draft model. */
   readonly draft: string;
   readonly draftQuantize: Quantization;
 }
+
+/** All that a command which serves a model takes. */
+export interface EngineFlags extends ModelFlags, CapacityFlags, DraftFlags {
+  readonly name?: string;
+  readonly chatTemplate?: string;
+  readonly maxWaiting?: number;
+}
+
+/** The heading of all these flags in a command's help. */
+export const MODEL_GROUP = "Model:";
 
 export const MODEL_ARGUMENT = "a Hugging Face model id, or a folder";
 
@@ -43,12 +52,12 @@ export const DRAFT_QUANTIZATION: Quantization = "int8";
 const QUANTIZATIONS = ["none", "int8", "int4", "fp8"];
 
 export function revisionFlag(): Option {
-  return new Option("--revision <ref>", "a branch, tag or commit of a hub model (default: main)");
+  return new Option("--revision <ref>", "a branch, tag or commit of a hub model (default: main)").argParser(nonEmpty);
 }
 
-export function addModelFlags(command: Command, quantization: Quantization = "none"): Command {
+export function addModelFlags(command: Subcommand, quantization: Quantization = "none"): Subcommand {
   return command
-    .optionsGroup("Model:")
+    .optionsGroup(MODEL_GROUP)
     .addOption(revisionFlag())
     .option("--random-weights", "make up the weights, to measure speed from a config.json alone")
     .addOption(new Option("--device <kind>", "where to compute").choices(["auto", "cpu", "cuda"]).default("auto"))
@@ -63,25 +72,37 @@ export function addModelFlags(command: Command, quantization: Quantization = "no
     .option("--predictor", "compute only the neurons that a calibrated pack predicts; this changes tokens");
 }
 
-export function addCapacityFlags(command: Command): Command {
+export function addCapacityFlags(command: Subcommand): Subcommand {
   return command
     .option("--kv-cache-tokens <n>", "size of the KV cache (default: from free memory)", integer(1))
     .option("--max-model-len <n>", "most tokens in prompt and output (default: the model's context)", integer(2))
     .option("--target-step-ms <ms>", "time between tokens that long prompts are chunked to keep", decimal(0.1))
     .option("--max-slots <n>", "requests that run at once (default: by device)", integer(1))
     .option("--max-step-tokens <n>", "tokens in one step (default: by device)", integer(1))
-    .option("--machine-share <share>", "the part of the cores and free memory that defaults take", decimal(0.001, 1));
+    .option("--machine-share <share>", "the part of the cores and free memory that defaults take", decimal(0.001, 1))
+    .hook("preAction", () => checkCapacity(command.opts()));
 }
 
-export function addEngineFlags(command: Command): Command {
+function checkCapacity({ maxModelLen = 0, kvCacheTokens = Number.POSITIVE_INFINITY }: CapacityFlags): void {
+  if (maxModelLen <= kvCacheTokens) return;
+  const problem = `--max-model-len is ${maxModelLen}, and --kv-cache-tokens is only ${kvCacheTokens}`;
+  throw new SlipstreamError("invalid_argument", problem);
+}
+
+export function addEngineFlags(command: Subcommand): Subcommand {
   return addCapacityFlags(addModelFlags(command))
     .option("--name <name>", "the name that requests use (default: the model argument)", nonEmpty)
-    .option("--chat-template <file>", "a Jinja template to use in place of the model's own")
+    .option("--chat-template <file>", "a Jinja template to use in place of the model's own", readableFile)
     .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1))
     .option("--draft <source>", "where drafts come from: off, lookup, self, or a smaller model", nonEmpty, "lookup")
     .addOption(
       new Option("--draft-quantize <type>", "the draft model's precision")
         .choices(QUANTIZATIONS)
         .default(DRAFT_QUANTIZATION),
-    );
+    )
+    .hook("preAction", () => {
+      if (draftModelOf(command.opts()) !== undefined) return;
+      const isOfDraftModel = ({ long }: Option) => long === "--draft-quantize" || long === "--draft-workers";
+      command.refuseIdle(isOfDraftModel, "needs a draft model: give --draft MODEL");
+    });
 }

@@ -15,7 +15,16 @@ export class Subcommand extends Command {
     const text = process.env[variable];
     const takesValue = option.required || option.optional;
     if (text && (takesValue || isOn(variable, text))) option.env(variable);
+    // So that "false" also turns off a switch whose default depends on other flags.
+    else if (text && !option.negate) option.default(false);
     return super.addOption(option);
+  }
+
+  /** Refuses a flag that would do nothing. A variable is let pass, since it may be set for other commands. */
+  refuseIdle(isIdle: (option: Option) => boolean, reason: string): void {
+    const isTyped = (option: Option) => this.getOptionValueSource(option.attributeName()) === "cli";
+    const idle = this.options.find((option) => isTyped(option) && isIdle(option));
+    if (idle) throw new SlipstreamError("invalid_argument", `${idle.long} ${reason}`);
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Routing } from "@slipstream/cluster";
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { decimal, integer, listOf, nonEmpty, port } from "./parsers.ts";
+import { InvalidArgumentError, Option } from "commander";
+import type { Subcommand } from "./environment.ts";
+import { decimal, integer, listOf, nonEmpty, port, readableFile, repeated, secretKey } from "./parsers.ts";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_GRPC_PORT = 50_051;
@@ -51,7 +52,7 @@ export interface DrainFlags {
   readonly drainTimeout: number;
 }
 
-export function addRoleFlags(command: Command, portPurpose: string): Command {
+export function addRoleFlags(command: Subcommand, portPurpose: string): Subcommand {
   return command
     .optionsGroup("Server:")
     .addOption(
@@ -63,19 +64,26 @@ export function addRoleFlags(command: Command, portPurpose: string): Command {
     .option("--port <port>", `${portPurpose}; 0 takes a free port`, port, DEFAULT_PORT);
 }
 
-export function addApiFlags(command: Command): Command {
-  const addKey = (key: string, keys: string[] = []) => [...keys, nonEmpty(key).trim()];
+export function addApiFlags(command: Subcommand): Subcommand {
   const addOrigins = (text: string, origins: string[] = []) => [...origins, ...listOf(origin)(text)];
   const seconds = decimal(0.001, 86_400);
   const noAuth = new Option("--no-auth", "let anyone in, even on an address other than loopback");
   return addRoleFlags(command, "for HTTP")
     .option("--grpc-port <port>", "for gRPC; 0 takes a free port", port, DEFAULT_GRPC_PORT)
-    .option("--api-key <key>", "a key of the default tenant; may be repeated", addKey)
-    .option("--operator-key <key>", "a key that also shows the fleet on the status page; may be repeated", addKey)
-    .option("--api-keys-file <file>", "lines of TENANT KEY, reloaded on change", nonEmpty)
+    .option("--api-key <key>", "a key of the default tenant; may be repeated", repeated(secretKey("--api-key")))
+    .option(
+      "--operator-key <key>",
+      "a key that also shows the fleet on the status page; may be repeated",
+      repeated(secretKey("--operator-key")),
+    )
+    .option("--api-keys-file <file>", "lines of TENANT KEY, reloaded on change", readableFile)
     .addOption(noAuth.conflicts(["apiKey", "operatorKey", "apiKeysFile"]))
-    .option("--tls-cert <file>", "a certificate and its chain, in PEM, for both ports; reloaded on change", nonEmpty)
-    .option("--tls-key <file>", "the certificate's private key", nonEmpty)
+    .option(
+      "--tls-cert <file>",
+      "a certificate and its chain, in PEM, for both ports; reloaded on change",
+      readableFile,
+    )
+    .option("--tls-key <file>", "the certificate's private key", readableFile)
     .option("--cors-origin <origins>", "web pages that may call the API, with commas between them, or *", addOrigins)
     .option("--max-open-requests <n>", "one tenant's, before more are refused (default: 8192)", integer(1))
     .option("--request-timeout <seconds>", "the longest that a request may take (default: no limit)", seconds)
@@ -97,10 +105,15 @@ function origin(text: string): string {
   throw new InvalidArgumentError("Expected origins such as https://app.example.com or http://localhost:3000, or *.");
 }
 
+/** For a command that calls one server. */
+export function clientKeyFlag(): Option {
+  return new Option("--api-key <key>", "where the server asks for one").argParser(secretKey("--api-key"));
+}
+
 export function natsFlag(): Option {
-  return new Option("--nats <url>", "the NATS server, as nats://[USER:PASSWORD@]HOST[:PORT], or tls://").default(
-    `nats://${DEFAULT_HOST}:4222`,
-  );
+  return new Option("--nats <url>", "the NATS server, as nats://[USER:PASSWORD@]HOST[:PORT], or tls://")
+    .argParser(nonEmpty)
+    .default(`nats://${DEFAULT_HOST}:4222`);
 }
 
 export function redisFlag(purpose = "placement by cache"): Option {

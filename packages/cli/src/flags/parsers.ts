@@ -1,3 +1,5 @@
+import { accessSync, constants, statSync } from "node:fs";
+import { SlipstreamError } from "@slipstream/protocol";
 import { InvalidArgumentError } from "commander";
 
 /** Turns a flag's text into its value. Commander puts the flag's name in front of the message of a refusal. */
@@ -24,10 +26,37 @@ export function byteSize(text: string): number {
   throw new InvalidArgumentError("Expected a size such as 512MiB or 2GiB.");
 }
 
-/** An empty value is nearly always a shell variable that was not set. */
+/** An empty value, or the next flag in its place, is nearly always a shell variable that was not set. */
 export function nonEmpty(text: string): string {
   if (text.trim() === "") throw new InvalidArgumentError("It must not be empty.");
+  if (/^--[a-z-]+(=|$)/.test(text)) throw new InvalidArgumentError("Its value is missing: this is another flag.");
   return text;
+}
+
+/** A pipe will do, so nothing is read here. */
+export function readableFile(path: string): string {
+  nonEmpty(path);
+  try {
+    accessSync(path, constants.R_OK);
+    if (statSync(path).isDirectory()) throw new Error("it is a folder");
+  } catch (cause) {
+    throw new InvalidArgumentError(`This process cannot read it: ${(cause as Error).message}.`);
+  }
+  return path;
+}
+
+/** What a header can carry. The refusal is not commander's, which would show the key. */
+export function secretKey(flag: string): Parser<string> {
+  return (text) => {
+    const key = nonEmpty(text).trim();
+    if (/^[ -~]+$/.test(key)) return key;
+    throw new SlipstreamError("invalid_argument", `${flag} must be printable ASCII`);
+  };
+}
+
+/** For a flag that takes several values, or is given several times. */
+export function repeated<T>(parse: Parser<T>): (text: string, earlier?: T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
 }
 
 /** Values with commas between them, such as `1,4,16`. */

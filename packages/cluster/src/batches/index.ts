@@ -1,3 +1,4 @@
+export { parseRedisUrl } from "../placement/connection.ts";
 export type { InputFacts } from "./files.ts";
 export type { Claim } from "./queues.ts";
 export type {

@@ -65,7 +65,6 @@ test("defaults are cut to the model's context, and choices past it are refused",
     prefillTokens: 100,
   });
   expect(() => resolveWorkload("cpu", { prefillTokens: 101 }, 100)).toThrow("--prefill-tokens is 101");
-  expect(() => resolveWorkload("cpu", { batchSizes: [1] }, 100)).toThrow("--batch-sizes needs a size above 1");
 });
 
 test("a mixture's demand counts the experts that a step's tokens reach", async () => {

@@ -28,8 +28,6 @@ export function resolveWorkload(device: Device, chosen: Partial<Workload>, model
     throw new SlipstreamError("invalid_argument", `${flag} is ${tokens}, and this model's context allows ${most}`);
   };
   const batchSizes = [...new Set([1, ...(chosen.batchSizes ?? DEFAULTS[device].batchSizes)])];
-  if (batchSizes.length < 2)
-    throw new SlipstreamError("invalid_argument", "--batch-sizes needs a size above 1, to fit a line");
   return {
     batchSizes: batchSizes.sort((left, right) => left - right),
     contextTokens: length("--context-tokens", "contextTokens", modelTokens - MOST_VERIFIED_ROWS),

@@ -84,5 +84,7 @@ function writing<Result>(name: string, work: () => Promise<Result>): Promise<Res
 }
 
 function cannotWrite(name: string, cause: unknown): SlipstreamError {
-  return new SlipstreamError("invalid_argument", `cannot write ${name}: ${(cause as Error).message}`, { cause });
+  return new SlipstreamError("invalid_argument", `--output: cannot write ${name}: ${(cause as Error).message}`, {
+    cause,
+  });
 }

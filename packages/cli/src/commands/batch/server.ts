@@ -12,10 +12,8 @@ export class Server {
     if (parsed === undefined || parsed.password) {
       throw new SlipstreamError("invalid_argument", "--url must be an HTTP address, such as http://127.0.0.1:8000");
     }
-    const key = apiKey?.trim();
-    if (key && !/^[ -~]+$/.test(key)) throw new SlipstreamError("invalid_argument", "--api-key must be ASCII text");
     this.#base = `${parsed.origin}${parsed.pathname.replace(/(\/v1)?\/*$/, "")}/v1`;
-    this.#headers = key ? { authorization: `Bearer ${key}` } : {};
+    this.#headers = apiKey ? { authorization: `Bearer ${apiKey}` } : {};
   }
 
   async json<Reply>(method: string, path: string, body?: object): Promise<Reply> {

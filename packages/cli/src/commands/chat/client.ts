@@ -31,9 +31,7 @@ export class ChatClient {
     const [, scheme, address] = /^(?:(grpcs?):\/\/)?([\w.:[\]-]+)\/?$/.exec(flags.url) ?? [];
     if (!address)
       throw new SlipstreamError("invalid_argument", "--url must be a gRPC address, such as 127.0.0.1:50051");
-    const key = flags.apiKey?.trim();
-    if (key && !/^[ -~]+$/.test(key)) throw new SlipstreamError("invalid_argument", "--api-key must be ASCII text");
-    if (key) this.#metadata.set("authorization", `Bearer ${key}`);
+    if (flags.apiKey) this.#metadata.set("authorization", `Bearer ${flags.apiKey}`);
     const security = scheme === "grpcs" ? credentials.createSsl() : credentials.createInsecure();
     this.#service = new InferenceServiceClient(`dns:${address}`, security);
     this.#flags = flags;

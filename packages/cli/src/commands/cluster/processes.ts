@@ -27,7 +27,7 @@ export interface RoleProcess {
 export function spawnWorkers(
   model: string,
   flags: ClusterFlags,
-  brokers: { nats: string; redis: string },
+  brokers: { nats: string; redis: string | undefined },
   seats: readonly Seat[],
 ): RoleProcess[] {
   const drafted = draftModelOf(flags) !== undefined;

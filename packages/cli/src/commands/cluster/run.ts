@@ -3,12 +3,14 @@ import { type ClusterClient, connectCluster } from "@slipstream/cluster";
 import {
   type Child,
   durableRedis,
+  type LocalServer,
   NATS,
   requireProgram,
   SERVERS,
   startServer,
   takeDataFolder,
 } from "@slipstream/cluster/local";
+import { chooseDevice } from "@slipstream/kernels";
 import { isBuilt } from "@slipstream/kernels/build";
 import { SlipstreamError } from "@slipstream/protocol";
 import { ensureAddon } from "../../ensure-addon.ts";
@@ -23,27 +25,51 @@ import { assignSeats, visibleGpus } from "./seats.ts";
 
 const POLL_MS = 10;
 
+interface Brokers {
+  readonly nats: LocalServer;
+  readonly redis: LocalServer;
+  readonly dataFolder: string;
+}
+
 /** This process is the gateway. It serves for as long as NATS and any one worker live. */
 export async function runCluster(model: string, flags: ClusterFlags): Promise<void> {
   for (const server of SERVERS) requireProgram(server);
-  // Once, with one progress bar, and not by every worker. Looking for a GPU here would take some of its memory.
+  const dataFolder = await takeDataFolder(flags.dataDir);
+  const gpus = await prepareModels(model, flags);
+  const starts = [startServer(NATS), startServer(durableRedis(dataFolder))] as const;
+  try {
+    const [nats, redis] = await Promise.all(starts);
+    await runRoles(model, flags, gpus, { nats, redis, dataFolder });
+  } finally {
+    // One that has started would keep this process alive after the other has failed to.
+    await Promise.allSettled(starts.map(async (start) => (await start).child.stop()));
+  }
+}
+
+/** Builds, downloads and packs once, with one progress bar, and not in every worker. Resolves to the cards to use. */
+async function prepareModels(model: string, flags: ClusterFlags): Promise<string[]> {
   await ensureAddon();
-  await prepareWeights(model, flags, flags.device === "cuda" ? "cuda" : "cpu");
+  const gpus = flags.device !== "cpu" && isBuilt("cuda") ? visibleGpus() : [];
+  // CUDA is asked only where no card is listed, since asking takes some of a card's memory.
+  await prepareWeights(model, flags, gpus.length > 0 ? "cuda" : chooseDevice(flags.device).device);
   const draftModel = draftModelOf(flags);
   if (draftModel !== undefined) await fetchModel(draftModel, { weights: !flags.randomWeights });
-  const gpus = flags.device !== "cpu" && isBuilt("cuda") ? visibleGpus() : [];
-  const seats = assignSeats(gpus, flags.workers, flags.draftWorkers ?? (draftModel === undefined ? 0 : 1));
+  return gpus;
+}
+
+async function runRoles(model: string, flags: ClusterFlags, gpus: readonly string[], brokers: Brokers): Promise<void> {
+  const { nats, redis, dataFolder } = brokers;
+  const seats = assignSeats(gpus, flags.workers, draftModelOf(flags) === undefined ? 0 : (flags.draftWorkers ?? 1));
   const logger = createLogger(flags.logLevel);
-  const dataFolder = await takeDataFolder(flags.dataDir);
-  const [nats, redis] = await Promise.all([startServer(NATS), startServer(durableRedis(dataFolder))]);
-  const brokers = { nats: nats.url, redis: redis.url };
-  const workers = spawnWorkers(model, flags, brokers, seats.workers);
+  // Where no request would look a prefix up, no worker spends time on publishing its cache.
+  const placementUrl = flags.workers > 1 && flags.routing === "cache" ? redis.url : undefined;
+  const workers = spawnWorkers(model, flags, { nats: nats.url, redis: placementUrl }, seats.workers);
   let draftWorkers: RoleProcess[] = [];
   let service: ClusterClient | undefined;
   let stopping = false;
   try {
     const natsFailure = failureOf(nats.child, NATS.command);
-    service = await connectCluster({ natsUrl: nats.url, redisUrl: redis.url, routing: flags.routing, logger });
+    service = await connectCluster({ natsUrl: nats.url, redisUrl: placementUrl, routing: flags.routing, logger });
     await allJoined(service, workers, natsFailure);
     // After the workers, whose tokenizer they check theirs against.
     draftWorkers = spawnDraftWorkers(model, flags, nats.url, seats.draftWorkers);
@@ -67,7 +93,6 @@ export async function runCluster(model: string, flags: ClusterFlags): Promise<vo
     stopping = true;
     await service?.close();
     await Promise.all([...workers, ...draftWorkers].map(({ child }) => child.stop()));
-    await Promise.all([nats.child.stop(), redis.child.stop()]);
   }
 }
 

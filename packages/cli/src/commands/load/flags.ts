@@ -1,6 +1,17 @@
 import type { Range, SHAPES } from "@slipstream/loadtest";
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { decimal, integer, listOf, type Parser } from "../../flags/parsers.ts";
+import { InvalidArgumentError, Option } from "commander";
+import type { Subcommand } from "../../flags/environment.ts";
+import {
+  decimal,
+  integer,
+  listOf,
+  nonEmpty,
+  type Parser,
+  readableFile,
+  repeated,
+  secretKey,
+} from "../../flags/parsers.ts";
+import { resultFileFlags } from "../../result-files.ts";
 
 const WORKLOADS = ["solo", "chat", "long", "prefix", "multi-turn"] as const satisfies (keyof typeof SHAPES)[];
 const PROMPT_FORMATS = ["ids", "text", "chat"] as const;
@@ -42,7 +53,7 @@ export interface LoadFlags {
   readonly from?: string[];
 }
 
-export function addLoadFlags(command: Command): Command {
+export function addLoadFlags(command: Subcommand): Subcommand {
   const groups = {
     "Servers:": serverOptions(),
     "Workload:": workloadOptions(),
@@ -52,7 +63,11 @@ export function addLoadFlags(command: Command): Command {
   for (const [heading, options] of Object.entries(groups)) {
     for (const option of options) command.addOption(option.helpGroup(heading));
   }
-  return command;
+  return command.hook("preAction", () => {
+    const isForMeasuring = ({ long }: Option) => long !== "--from" && long !== "--html";
+    if (command.opts<LoadFlags>().from)
+      command.refuseIdle(isForMeasuring, "cannot be used with --from, which sends nothing");
+  });
 }
 
 function serverOptions(): Option[] {
@@ -61,8 +76,13 @@ function serverOptions(): Option[] {
       "--url <[name=]url...>",
       "http(s):// for OpenAI's API, grpc(s):// for Slipstream's; ratios are to the last",
     ).default(["http://127.0.0.1:8000"], "http://127.0.0.1:8000"),
-    new Option("--model <name...>", "one for all servers, or one for each (default: the one that a server lists)"),
-    new Option("--api-key <key...>", 'one for each server, in order; "" for none'),
+    new Option(
+      "--model <name...>",
+      "one for all servers, or one for each (default: the one that a server lists)",
+    ).argParser(repeated(nonEmpty)),
+    new Option("--api-key <key...>", 'one for each server, in order; "" for none').argParser(
+      repeated((key) => key && secretKey("--api-key")(key)),
+    ),
     new Option("--extra-body <json>", "fields to add to HTTP requests; null removes one").argParser(jsonObject),
   ];
 }
@@ -74,7 +94,7 @@ function workloadOptions(): Option[] {
     new Option("--workload <name>", "generated prompts; the flags below adjust them")
       .choices(WORKLOADS)
       .default("chat"),
-    new Option("--prompts <file>", "your own prompts, as JSON Lines").conflicts(generatedOnly),
+    new Option("--prompts <file>", "your own prompts, as JSON Lines").argParser(readableFile).conflicts(generatedOnly),
     new Option("--prompt-tokens <n[-m]>", "new tokens in each prompt").argParser(lengths),
     new Option("--output-tokens <n[-m]>", "tokens in each output").argParser(lengths),
     new Option("--prefix-tokens <n>", "shared tokens before each prompt").argParser(integer(0, MAX_TOKENS)),
@@ -116,14 +136,14 @@ function trafficOptions(): Option[] {
 }
 
 function resultOptions(): Option[] {
-  const measuring = ["workload", "prompts", "concurrency", "rate", "findRate", "maxFirstTokenMs", "maxGapMs", "json"];
   return [
     new Option("--max-first-token-ms <ms>", "latency target: p99 time to first token").argParser(decimal(0)),
     new Option("--max-gap-ms <ms>", "latency target: p99 time between tokens").argParser(decimal(0)),
-    new Option("--label <text>", "names this run among others"),
-    new Option("--json <file>", "save the results; - is standard output"),
-    new Option("--html <file>", "write a self-contained report"),
-    new Option("--from <file...>", "send nothing, and show saved results side by side").conflicts(measuring),
+    new Option("--label <text>", "names this run among others").argParser(nonEmpty),
+    ...resultFileFlags(),
+    new Option("--from <file...>", "send nothing, and show saved results side by side")
+      .argParser(repeated(readableFile))
+      .conflicts("json"),
   ];
 }
 

@@ -18,6 +18,9 @@ const MAX_CONVERSATION_TOKENS = 2 ** 22;
 
 export async function planFromFlags(flags: LoadFlags): Promise<LoadPlan> {
   const targets = targetsOf(flags);
+  if (flags.extraBody && targets.every(({ url }) => url.protocol.startsWith("grpc"))) {
+    refuse("--extra-body is for HTTP, and no --url is");
+  }
   const workload = await workloadOf(flags);
   const { maxFirstTokenMs: firstTokenMs, maxGapMs: gapMs, findRate = false } = flags;
   const latencyTarget = firstTokenMs === undefined && gapMs === undefined ? undefined : { firstTokenMs, gapMs };
@@ -45,9 +48,7 @@ function targetsOf({ url, model = [], apiKey }: LoadFlags): Target[] {
   if (model.length > 1 && model.length !== url.length) refuse("give one --model, or one for each --url");
   // One key is never sent to several servers: it would reach one that it was not meant for.
   if (apiKey && apiKey.length !== url.length) refuse('give one --api-key for each --url, in order, with "" for none');
-  const keys = apiKey?.map((key) => key.trim());
-  if (keys?.some((key) => /[^ -~]/.test(key))) refuse("--api-key must be printable ASCII");
-  return url.map((text, index) => ({ ...parseTarget(text), model: model[index] ?? model[0], apiKey: keys?.[index] }));
+  return url.map((text, index) => ({ ...parseTarget(text), model: model[index] ?? model[0], apiKey: apiKey?.[index] }));
 }
 
 async function workloadOf(flags: LoadFlags): Promise<Workload> {

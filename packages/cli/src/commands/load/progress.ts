@@ -1,12 +1,12 @@
 import { formatNumber, type LoadObserver, singleLine } from "@slipstream/loadtest";
+import { redrawLine } from "../../progress-bar.ts";
 
 const LOG_INTERVAL_MS = 10_000;
-const ERASE_LINE = "\r\x1b[K";
 
 /** A line for each round. Between them, a terminal shows a live line, and a log gets one now and then. */
 export function showProgress(stream: NodeJS.WriteStream): LoadObserver & { clear(): void } {
   let loggedAtMs = Date.now();
-  const clear = (): void => void (stream.isTTY && stream.write(ERASE_LINE));
+  const clear = (): void => void (stream.isTTY && redrawLine(stream, ""));
   const log = (line: string): void => {
     clear();
     stream.write(`${singleLine(line)}\n`);
@@ -17,8 +17,7 @@ export function showProgress(stream: NodeJS.WriteStream): LoadObserver & { clear
     clear,
     onProgress(title, requests, { ended, failed, inFlight, tokensPerSecond }) {
       const line = `${title}: ${ended}/${requests} done${errors(failed)}, ${inFlight} in flight, ${formatNumber(tokensPerSecond)} tok/s`;
-      // A line that wraps could not be erased.
-      if (stream.isTTY) stream.write(ERASE_LINE + singleLine(line).slice(0, (stream.columns || 80) - 1));
+      if (stream.isTTY) redrawLine(stream, singleLine(line));
       else if (Date.now() - loggedAtMs >= LOG_INTERVAL_MS) log(line);
     },
     onPass(title, { requests, succeeded, seconds, outputTokensPerSecond }) {

@@ -1,5 +1,7 @@
-import { resolve } from "node:path";
-import { writeCalibratedPack, writePack } from "@slipstream/engine";
+import { existsSync } from "node:fs";
+import { access, constants } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { prepareFolder, writeCalibratedPack, writePack } from "@slipstream/engine";
 import type { PackQuantization } from "@slipstream/model/pack";
 import { SlipstreamError } from "@slipstream/protocol";
 import { ensureAddon } from "../../ensure-addon.ts";
@@ -23,9 +25,10 @@ export async function runPack(model: string, flags: PackFlags): Promise<void> {
   if (rank !== undefined && textPath === undefined) {
     throw new SlipstreamError("invalid_argument", "--predictor-rank needs --calibrate");
   }
+  const outputPath = resolve(flags.output);
+  await checkOutput(outputPath);
   await ensureAddon();
   const folder = await fetchModel(model, { revision, weights: !randomWeights });
-  const outputPath = resolve(flags.output);
   const calibration = await withProgressBar(`Packing ${model}`, async (onProgress) => {
     const options = {
       folder,
@@ -40,4 +43,17 @@ export async function runPack(model: string, flags: PackFlags): Promise<void> {
   });
   if (calibration) printCalibration(calibration);
   print(outputPath);
+}
+
+/** Before the download. It makes no folder, since one that is named like the model would then be taken for it. */
+async function checkOutput(path: string): Promise<void> {
+  let nearest = path;
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  try {
+    // The slash refuses a file.
+    await access(`${nearest}/`, constants.W_OK);
+    if (nearest === path) await prepareFolder(path);
+  } catch (cause) {
+    throw new SlipstreamError("invalid_argument", `--output: ${(cause as Error).message}`, { cause });
+  }
 }

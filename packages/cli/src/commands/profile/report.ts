@@ -12,12 +12,15 @@ import { percent } from "@slipstream/protocol";
 const GIGA = 1e9;
 const RATE_COLUMNS = ["GB/s", "of bandwidth", "GFLOP/s", "of peak"];
 
-export function profileReport(model: string, profile: Profile): Report {
+export function profileReport(model: string, profile: Profile, weightMemoryBytes: number | undefined): Report {
   const { device, weightBytes, quantization, kvType, randomWeights } = profile;
   const weights = `${formatNumber(weightBytes / GIGA)} GB of ${randomWeights ? "random " : ""}weights`;
+  const budget =
+    weightMemoryBytes &&
+    `Past ${formatNumber(weightMemoryBytes / GIGA)} GB, weights are read from disk, and the times include that.`;
   return {
     title: `Profile of ${model}`,
-    notes: [`${device}. ${weights}, quantisation ${quantization}, KV type ${kvType}.`],
+    notes: [`${device}. ${weights}, quantisation ${quantization}, KV type ${kvType}.`, ...(budget ? [budget] : [])],
     sections: [
       summary(profile),
       decodeSection(profile),

@@ -18,10 +18,10 @@ export async function runProfile(model: string, flags: ProfileFlags): Promise<vo
   onStage(`using ${options.device}: ${deviceReason}`);
   const { batchSizes, contextTokens, prefillTokens } = flags;
   const profile = await profileModel({ ...options, batchSizes, contextTokens, prefillTokens, onStage });
-  const report = profileReport(model, profile);
+  const report = profileReport(model, profile, flags.weightMemory);
   await deliverResult(flags, {
     text: asText(report),
-    data: { model, ...profile },
+    data: { model, weightMemoryBytes: flags.weightMemory, ...profile },
     html: () => renderHtmlReport(report),
   });
 }
