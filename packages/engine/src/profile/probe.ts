@@ -13,6 +13,8 @@ import { sum } from "../statistics.ts";
 /** Probes take turns, so that a noisy moment falls on all of them. */
 const ROUNDS = 3;
 const ROUND_MS = 120;
+/** Enough for a median. Filling a round with steps of microseconds would mostly be waiting between them. */
+const ROUND_RUNS = 100;
 /** A probe that has run for this long sits out the remaining rounds. */
 const PROBE_MS = 1500;
 
@@ -77,7 +79,7 @@ export class Prober {
     const runs: StepResult[][] = [];
     let running = this.#run(probe);
     for (let ms = busyMs(first), last = false; !last; ) {
-      last = ms >= ROUND_MS;
+      last = ms >= ROUND_MS || runs.length >= ROUND_RUNS;
       const finishing = running;
       if (!last) running = this.#run(probe);
       // If this run fails, so does the next, which nobody then awaits.
