@@ -71,8 +71,9 @@ export async function measureSize(rows: number): Promise<void> {
   await phase("upload", async () => {
     id = await submit(client, new File([await openAsBlob(path)], "in.jsonl"));
   });
-  await phase("plan", () => untilBatch(client, id, ({ status }) => status !== "validating"));
-  await phase("run", async () => {
+  await phase("first result", () => untilBatch(client, id, (batch) => batch.request_counts?.completed !== 0));
+  await phase("rest of the plan", () => untilBatch(client, id, ({ status }) => status !== "validating"));
+  await phase("rest of the run", async () => {
     output = (await untilBatch(client, id, ({ status }) => status === "completed")).output_file_id as string;
   });
   await phase("download", async () => (await client.files.content(output)).body?.pipeTo(new WritableStream()));

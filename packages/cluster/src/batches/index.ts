@@ -1,6 +1,5 @@
 export { parseRedisUrl } from "../placement/connection.ts";
 export type { InputFacts } from "./files.ts";
-export type { Claim } from "./queues.ts";
 export type {
   BatchOrder,
   BatchStatus,

@@ -1,4 +1,4 @@
-import type { Bucket, Head, RowPlace } from "@slipstream/cluster/batches";
+import type { Bucket, Chunk, Head, RowPlace } from "@slipstream/cluster/batches";
 import type { Capacity } from "@slipstream/protocol";
 import type { Pause } from "./pause.ts";
 
@@ -10,11 +10,15 @@ const LEAST_BACKLOG = 8;
 /** A chunk that fits may pass one that does not by this many turns. Without a bound, long rows would all come last. */
 const MAX_TURNS_AHEAD = 4;
 
-export interface TakenChunk {
+export type RowEnded = (row: RowPlace) => void;
+
+interface TakenChunk {
   readonly rows: readonly RowPlace[];
   /** Runs them, and calls back as each has its result. It never rejects. */
-  run(worker: string, ended: (row: RowPlace) => void): Promise<void>;
+  run(worker: string, ended: RowEnded): Promise<void>;
 }
+
+export type RunChunk = (chunk: Chunk, worker: string, ended: RowEnded) => Promise<void>;
 
 /** The chunks of one model. Neither call rejects: a source that is out of reach has nothing. */
 export interface ChunkSource {

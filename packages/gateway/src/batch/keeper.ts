@@ -1,10 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { BatchStore, Claim, RowPlace, RowResult, StoredBatch, StoredRow } from "@slipstream/cluster/batches";
+import type { BatchStore, RowPlace, RowResult, StoredBatch, StoredRow } from "@slipstream/cluster/batches";
 import { type PacedService, SlipstreamError } from "@slipstream/protocol";
 import { type Logger, toFailure } from "../failure.ts";
 import type { Models } from "../path/models.ts";
-import { type ChunkSource, feed } from "./feeder.ts";
+import { type ChunkSource, feed, type RowEnded } from "./feeder.ts";
+import { HeadStart } from "./head-start.ts";
 import { linesOf } from "./input.ts";
 import { observeBatches } from "./metrics.ts";
 import { Pause } from "./pause.ts";
@@ -42,6 +43,8 @@ export class Keeper {
   readonly #batchEnds = new Map<string, AbortController>();
   /** By model. */
   readonly #feeders = new Map<string, Feeder>();
+  /** Of the batches that are being planned here, each with its model. */
+  readonly #headStarts = new Map<HeadStart, string>();
   readonly #tended = new Set<string>();
   readonly #tasks = new Set<Promise<unknown>>();
   readonly #metrics = observeBatches();
@@ -119,28 +122,55 @@ export class Keeper {
       if (errors.length > 0) await store.work.saveResults(batch.id, errors);
     };
     const lines = linesOf(store.files.input(batch.inputFileId));
-    await store.work.savePlan(batch, await planBatch(rows, { batch, lines, save, signal: this.#endOf(batch) }));
+    const headStart = new HeadStart((chunk, worker, ended) =>
+      this.#attempt(() => this.#runChunk(batch.id, chunk.rows, worker, ended)),
+    );
+    this.#headStarts.set(headStart, batch.model);
+    const planning = planBatch(rows, { batch, lines, headStart, save, signal: this.#endOf(batch) });
+    const { waiting, started } = await planning.finally(() => this.#headStarts.delete(headStart));
+    // Those that were started get jobs too, unless they have their results by then: this gateway may not see them end.
+    await store.work.savePlan(batch, [...waiting, ...started]);
     this.wake();
   }
 
   #startFeeder(model: string): void {
-    const { store, service } = this.#options;
-    const source: ChunkSource = {
-      heads: async () => (await this.#attempt(() => store.work.queues.heads(model))) ?? [],
-      take: async (bucket) => {
-        const claim = await this.#attempt(() => store.work.queues.take(model, bucket));
-        if (claim === undefined) return undefined;
-        const run = (worker: string, ended: (row: RowPlace) => void) =>
-          this.#attempt(() => this.#runChunk(claim, worker, ended)).then(claim.release);
-        return { rows: claim.rows, run };
-      },
-    };
+    const { service } = this.#options;
+    const source = this.#sourceOf(model);
     const [controller, pause] = [new AbortController(), new Pause()];
     this.#feeders.set(model, { pause, abort: () => controller.abort() });
     this.#spawn(() => feed({ source, pause, signal: controller.signal, workers: () => service.capacity(model) }));
   }
 
-  async #runChunk({ batchId, rows: places }: Claim, worker: string, ended: (row: RowPlace) => void): Promise<void> {
+  /** A head start gets only the room that no queued chunk wants. */
+  #sourceOf(model: string): ChunkSource {
+    const { queues } = this.#options.store.work;
+    /** The one whose head was given last, if it was none of the queues'. */
+    let offering: HeadStart | undefined;
+    return {
+      heads: async () => {
+        offering = undefined;
+        const queued = await this.#attempt(() => queues.heads(model));
+        if (queued?.length !== 0) return queued ?? [];
+        for (const [headStart, itsModel] of this.#headStarts) {
+          const heads = itsModel === model ? await headStart.heads() : [];
+          if (heads.length === 0) continue;
+          offering = headStart;
+          return heads;
+        }
+        return [];
+      },
+      take: async (bucket) => {
+        if (offering !== undefined) return offering.take();
+        const claim = await this.#attempt(() => queues.take(model, bucket));
+        if (claim === undefined) return undefined;
+        const run = (worker: string, ended: RowEnded) =>
+          this.#attempt(() => this.#runChunk(claim.batchId, claim.rows, worker, ended)).then(claim.release);
+        return { rows: claim.rows, run };
+      },
+    };
+  }
+
+  async #runChunk(batchId: string, places: readonly RowPlace[], worker: string, ended: RowEnded): Promise<void> {
     const { store, rows } = this.#options;
     const [batch] = await store.work.catalog.find([batchId]);
     if (batch === undefined || batch.endedAtMs !== undefined || batch.paused) return;

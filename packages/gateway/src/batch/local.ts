@@ -5,7 +5,8 @@ import { resolveBounds } from "../exchange/bounds.ts";
 import { Exchanges } from "../exchange/exchanges.ts";
 import type { Logger } from "../failure.ts";
 import { RequestPath } from "../path/request-path.ts";
-import { type ChunkSource, feed, type TakenChunk } from "./feeder.ts";
+import { type ChunkSource, feed, type RunChunk } from "./feeder.ts";
+import { HeadStart } from "./head-start.ts";
 import { type Line, linesOf } from "./input.ts";
 import { Pause } from "./pause.ts";
 import { type Page, planBatch } from "./plan.ts";
@@ -35,6 +36,8 @@ export async function runLocalBatch(options: LocalBatch): Promise<void> {
   const signal = AbortSignal.any([options.signal, ending.signal]);
   setMaxListeners(0, signal);
   const prompts = new Map<number, Buffer>();
+  const failures: unknown[] = [];
+  let planned: ChunkSource | undefined;
 
   async function* linesLeft(): AsyncGenerator<Line> {
     for await (const line of linesOf([input])) if (!hasResult(line.index)) yield line;
@@ -48,20 +51,31 @@ export async function runLocalBatch(options: LocalBatch): Promise<void> {
     const result = await rows.answer(batch, row, worker, signal);
     if (result !== undefined) save(result);
     prompts.delete(index);
-    if (result === undefined || prompts.size === 0) ending.abort();
+    if (result === undefined || (planned && prompts.size === 0)) ending.abort();
   }
-
-  const chunks = await planBatch(rows, { batch, lines: linesLeft(), signal, save: savePage });
-  const failures: unknown[] = [];
-  const source = sourceOf(chunks, async (chunk, worker, ended) => {
+  const runChunk: RunChunk = async (chunk, worker, ended) => {
     const endings = chunk.rows.map((row) => runRow(row, worker).then(() => ended(row)));
     await Promise.all(endings).catch((error: unknown) => ending.abort(failures.push(error)));
-  });
-  if (chunks.length > 0) await feed({ source, signal, pause: new Pause(), workers: () => service.capacity(model) });
+  };
+
+  const [headStart, pause] = [new HeadStart(runChunk), new Pause()];
+  const source: ChunkSource = {
+    heads: () => (planned ?? headStart).heads(),
+    take: (bucket) => (planned ?? headStart).take(bucket),
+  };
+  const feeding = feed({ source, signal, pause, workers: () => service.capacity(model) });
+  try {
+    const { waiting } = await planBatch(rows, { batch, lines: linesLeft(), signal, headStart, save: savePage });
+    planned = sourceOf(waiting, runChunk);
+    if (prompts.size === 0) ending.abort();
+  } catch (error) {
+    // Where a row has ended the batch, planning only reports that it was stopped.
+    if (!ending.signal.aborted) ending.abort(failures.push(error));
+  }
+  pause.wake();
+  await feeding;
   if (failures.length > 0) throw failures[0];
 }
-
-type RunChunk = (chunk: Chunk, ...rest: Parameters<TakenChunk["run"]>) => Promise<void>;
 
 function sourceOf(chunks: readonly Chunk[], run: RunChunk): ChunkSource {
   /** By bucket, with the next chunk last. */

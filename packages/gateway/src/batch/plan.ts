@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Chunk, RowResult } from "@slipstream/cluster/batches";
+import type { HeadStart } from "./head-start.ts";
 import type { Line } from "./input.ts";
 import { orderRows } from "./order.ts";
 import type { BatchTerms, Rows } from "./rows.ts";
@@ -22,12 +23,24 @@ export interface Planning {
   readonly batch: BatchTerms;
   readonly lines: AsyncIterableIterator<Line>;
   readonly signal: AbortSignal;
+  readonly headStart: HeadStart;
   save(page: Page): Promise<void>;
 }
 
-/** Tokenises each row once, and returns the chunks of those that can run. It holds no more than a shape of each. */
-export async function planBatch(rows: Rows, { batch, lines, signal, save }: Planning): Promise<Chunk[]> {
-  const shapes: Shape[] = [];
+/** Each row that can run is in one chunk. */
+export interface Plan {
+  readonly waiting: readonly Chunk[];
+  /** Those that the head start has handed out. They rank last, so that few are taken again while they still run. */
+  readonly started: readonly Chunk[];
+}
+
+/** Tokenises each row once. It holds no more than a shape of each. */
+export async function planBatch(rows: Rows, { batch, lines, signal, headStart, save }: Planning): Promise<Plan> {
+  const shapes: (Shape | undefined)[] = [];
+  async function handOver(page: Page): Promise<void> {
+    await save(page);
+    headStart.add([...page.prompts.keys()].map((index) => shapes[index] as Shape));
+  }
   async function lane(): Promise<void> {
     let page: Page = { prompts: new Map(), errors: [] };
     let pageBytes = 0;
@@ -44,11 +57,14 @@ export async function planBatch(rows: Rows, { batch, lines, signal, save }: Plan
       }
       pageBytes += bytes.length;
       if (pageBytes < PAGE_BYTES) continue;
-      await save(page);
+      await handOver(page);
       [page, pageBytes] = [{ prompts: new Map(), errors: [] }, 0];
     }
-    await save(page);
+    await handOver(page);
   }
   await Promise.all(Array.from({ length: LANES }, lane));
-  return orderRows(shapes.filter(Boolean));
+  const started = headStart.end();
+  for (const { index } of started.flatMap((chunk) => chunk.rows)) shapes[index] = undefined;
+  const waiting = await orderRows(shapes.filter((shape) => shape !== undefined));
+  return { waiting, started: started.map((chunk, at) => ({ ...chunk, rank: waiting.length + at })) };
 }
