@@ -134,14 +134,13 @@ export class Exchange {
     });
   }
 
-  /** Waits for a client that is behind, and fails the request if that takes too long. */
+  /** Waits for a client that is behind, and fails the request if that takes too long. Rejects if it fails. */
   async awaitReader(caughtUp: Promise<void>): Promise<void> {
     const { stallTimeoutMs } = this.#host.bounds;
     const timer = atDeadline(performance.now() + stallTimeoutMs, () => {
       this.fail(new SlipstreamError("deadline_exceeded", `the stream was not read for ${stallTimeoutMs / 1000} s`));
     });
-    await caughtUp;
-    clearTimeout(timer);
+    await this.run(() => caughtUp).finally(() => clearTimeout(timer));
   }
 
   /** The whole answer has been handed to the transport. */

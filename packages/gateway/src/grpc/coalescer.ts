@@ -35,7 +35,7 @@ export class Coalescer {
     this.#send(this.take(), this.#onSent);
   }
 
-  /** Gives up the waiting pieces, for a last message or because the client has gone, and lets generation go on. */
+  /** Gives up the waiting pieces, for a message, and lets generation go on. */
   take(): ChoiceOutput[] {
     const pieces = this.#waiting;
     this.#waiting = [];

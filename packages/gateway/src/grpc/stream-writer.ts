@@ -19,8 +19,6 @@ export class StreamWriter implements OutputSink {
   constructor(call: StreamCall, metadata: Metadata) {
     this.#call = call;
     this.#metadata = metadata;
-    // After a cancellation, grpc-js never reports the write that was on its way.
-    call.once("cancelled", () => this.#coalescer.take());
   }
 
   start(header: Header): void {

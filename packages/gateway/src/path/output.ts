@@ -59,7 +59,7 @@ export interface OutputSink {
   start(header: Header): void;
   /** Shows that a silent stream is alive. It may come before `start`. */
   keepAlive?(): void;
-  /** Returns a promise only when the client is behind. It settles once the client has caught up or gone. */
+  /** Returns a promise only when the client is behind. It settles once the client has caught up, if it ever does. */
   write(piece: ChoiceOutput): Promise<void> | undefined;
 }
 

@@ -2,8 +2,7 @@ import { SlipstreamError, type TokenChunk, type TokenService } from "@slipstream
 import type { GenerationRequest } from "@slipstream/protocol/request";
 import type { Exchange } from "../exchange/exchange.ts";
 import type { Progress } from "../exchange/record.ts";
-import type { ChoicePlan } from "./choice.ts";
-import { Choice } from "./choice.ts";
+import { Choice, type ChoicePlan } from "./choice.ts";
 import type { Header, OutputSink, Usage } from "./output.ts";
 
 /** A longer chunk, as after a client has not read for a while, is passed on in parts of this size. */
