@@ -55,12 +55,15 @@ test.each(Object.entries(TOKENIZERS))("%s gives a long text the tokens that it h
   await fc.assert(property, { seed: 1, numRuns: 10 });
 });
 
-test.each(["two plus ", "漢字。\n"])("the tokenizer sees only parts of a long text of %j", async (phrase) => {
-  const tokenizer = load(TOKENIZERS.llama);
-  const encode = vi.fn((...args) => tokenizer.encode(...args));
-  await encodeInParts({ encode }, "".padEnd(50_000, phrase), true);
-  expect(Math.max(...encode.mock.calls.map(([text]) => text.length))).toBeLessThan(17_000);
-});
+test.each(["two plus ", "漢字。\n", "漢字。", "1 2 ", '{"a":1},'])(
+  "the tokenizer sees only parts of a long text of %j",
+  async (phrase) => {
+    const tokenizer = load(TOKENIZERS.llama);
+    const encode = vi.fn((...args) => tokenizer.encode(...args));
+    await encodeInParts({ encode }, "".padEnd(50_000, phrase), true);
+    expect(Math.max(...encode.mock.calls.map(([text]) => text.length))).toBeLessThan(17_000);
+  },
+);
 
 test("merges that cross words, and pair up from the start of the text, are kept", async () => {
   const vocab = { a: 0, " ": 1, " a": 2, " a a": 3, b: 4 };

@@ -7,6 +7,8 @@ import type { Encoding, Tokenizer } from "tokenizers";
 const PART_CHARS = 1 << 14;
 /** How much of either side a cut is tried on. */
 const TRIAL_CHARS = 128;
+/** Where a cut is tried: between words, at the start of a line, before punctuation, or before any single space. */
+const PLACES = [/\p{L}(?= \p{L})/u, /\S\n\n?(?=\p{L})/u, /\p{L}(?=\p{P})/u, /\S(?= \S)/u];
 
 interface Cut {
   readonly index: number;
@@ -69,13 +71,14 @@ async function encodeParts(text: string, idsOf: IdsOf): Promise<Int32Array[] | u
 
 async function nextCut(text: string, startIndex: number, idsOf: IdsOf): Promise<Cut | undefined> {
   for (let from = startIndex + PART_CHARS; from < text.length; from += PART_CHARS) {
-    // Between two words, or for scripts without spaces at the start of a line.
-    const place = /\p{L}(?= \p{L})|\S\n\n?(?=\p{L})/u.exec(text.slice(from, from + PART_CHARS));
-    if (place === null) continue;
-    const index = from + place.index + place[0].length;
-    const [left, right] = [text.slice(index - TRIAL_CHARS, index), text.slice(index, index + TRIAL_CHARS)];
-    const [before, after, whole] = await Promise.all([idsOf(left), idsOf(right), idsOf(left + right)]);
-    if (`${before},${after}` === `${whole}`) return { index, before: before.at(-1), after: after[0] };
+    for (const pattern of PLACES) {
+      const place = pattern.exec(text.slice(from, from + PART_CHARS));
+      if (place === null) continue;
+      const index = from + place.index + place[0].length;
+      const [left, right] = [text.slice(index - TRIAL_CHARS, index), text.slice(index, index + TRIAL_CHARS)];
+      const [before, after, whole] = await Promise.all([idsOf(left), idsOf(right), idsOf(left + right)]);
+      if (`${before},${after}` === `${whole}`) return { index, before: before.at(-1), after: after[0] };
+    }
   }
   return undefined;
 }
