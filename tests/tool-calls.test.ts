@@ -42,7 +42,7 @@ describe.each(Object.entries(MODELS).filter(([, model]) => model.reply))("%s", (
 
       const results = message.tool_calls.map(({ id }) => ({ role: "tool", tool_call_id: id, content: "1.5 m" }));
       await send({ tools: TOOLS, messages: [...messages, message, ...results] });
-      expect(prompt()).toContain('{"n": 7, "o": {"s": "a}b"}}');
+      expect(prompt()).toContain(model === MODELS.smollm2 ? ARGUMENTS : '{"n": 7, "o": {"s": "a}b"}}');
       expect(prompt()).toContain("1.5 m");
     }
   });
@@ -165,8 +165,29 @@ test("a request that cannot be served is refused by its field", async () => {
   }
 });
 
-test("a template without tools is not left to choose, but can be made to call", async () => {
-  const { ask } = await serve(MODELS.smollm2, '{"name": "now", "parameters": {}}');
+test("a template that shows no tools gets them in words, with roles that alternate", async () => {
+  const { ask, prompt } = await serve(MODELS.smollm2, "Hello");
+  const turns = () => [...prompt().matchAll(/<\|im_start\|>(\w+)\n(.*?)<\|im_end\|>/gs)].map((turn) => turn.slice(1));
+  const call = (id, text) => ({ id, type: "function", function: { name: "tide", arguments: text } });
+  const history = [
+    { role: "system", content: "Be brief." },
+    ...messages,
+    { role: "assistant", content: null, tool_calls: [call("a", ARGUMENTS), call("b", "")] },
+    { role: "tool", tool_call_id: "a", content: "1.5 m" },
+    { role: "tool", tool_call_id: "b", content: "2 m" },
+    { role: "user", content: "In feet." },
+  ];
+  const conversation = [
+    ["user", "물때?"],
+    ["assistant", `{"name": "tide", "parameters": ${ARGUMENTS}}\n{"name": "tide", "parameters": {}}`],
+    ["user", expect.stringMatching(/1\.5 m\n.*2 m\n.*\nIn feet\.$/)],
+  ];
+  expect((await ask({ tools: TOOLS, messages: history })).message.content).toBe("Hello");
+  expect(turns()).toEqual([["system", expect.stringMatching(/^Be brief\..*"The tide".*"The time"/s)], ...conversation]);
+});
+
+test("a template with calls of an unknown format is not left to choose, but can be made to call", async () => {
+  const { ask } = await serve({ template: "unknown-calls.jinja" }, '{"name": "now", "parameters": {}}');
   await expect(ask({ tools: TOOLS })).rejects.toThrow(/tools cannot be left to this model.*"required"/);
   const { message } = await ask({ tools: TOOLS, tool_choice: "required" });
   expect(named(message.tool_calls)).toEqual([{ name: "now", arguments: "{}" }]);

@@ -56,5 +56,10 @@ export const MODELS = {
     reply: `[TOOL_CALLS]tide[ARGS]${ARGUMENTS}[TOOL_CALLS]now[ARGS]{}`,
     calls: 2,
   },
-  smollm2: { template: "HuggingFaceTB-SmolLM2-135M-Instruct.jinja" },
+  smollm2: {
+    special: [],
+    template: "HuggingFaceTB-SmolLM2-135M-Instruct.jinja",
+    reply: `{"name": "tide", "parameters": ${ARGUMENTS}}`,
+    calls: 1,
+  },
 };

@@ -1,4 +1,4 @@
-import type { Chat } from "@slipstream/model";
+import type { Chat, TextCodec } from "@slipstream/model";
 import { invalidField, type ServedModel, SlipstreamError } from "@slipstream/protocol";
 import type { ChatPrompt, Prompt } from "@slipstream/protocol/request";
 import type { OpenModel } from "./models.ts";
@@ -32,11 +32,11 @@ async function tokensOf(prompt: Prompt, { codec }: OpenModel, options: EncodeOpt
   if (options.knownTokens !== undefined) return options.knownTokens;
   if (prompt.kind === "tokens") return new Int32Array(prompt.tokens);
   if (prompt.kind === "text") return codec.encode(prompt.text, options);
-  return codec.encodeChat(toChat(prompt), options);
+  return codec.encodeChat(toChat(prompt, codec), options);
 }
 
 /** Templates ask whether a key is there, so what is empty is left out. */
-function toChat({ messages, tools, addGenerationPrompt, chatTemplateKwargs }: ChatPrompt): Chat {
+function toChat({ messages, tools, addGenerationPrompt, chatTemplateKwargs }: ChatPrompt, codec: TextCodec): Chat {
   return {
     messages: messages.map(({ reasoning, toolCalls, toolCallId, ...message }) => ({
       ...message,
@@ -45,6 +45,7 @@ function toChat({ messages, tools, addGenerationPrompt, chatTemplateKwargs }: Ch
       tool_call_id: toolCallId,
     })),
     tools: tools.length > 0 ? tools : undefined,
+    plainTools: tools.length > 0 && !codec.replyFormat().showsTools,
     addGenerationPrompt,
     templateArguments: chatTemplateKwargs,
   };

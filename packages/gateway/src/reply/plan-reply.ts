@@ -70,15 +70,15 @@ function afterThinking(thinking: Thinking | undefined, answer: Grammar): Grammar
 
 function callingOf({ tools, toolChoice, parallelToolCalls }: ChatPrompt, input: ReplyInput): Calling | undefined {
   if (tools.length === 0 || toolChoice === "none") return undefined;
-  const format = input.codec.replyFormat().tools;
-  if (format === undefined && toolChoice === "auto") {
+  const { tools: format, showsTools } = input.codec.replyFormat();
+  if (format === undefined && showsTools && toolChoice === "auto") {
     throw invalidField(
       `${input.field}.tools`,
-      "cannot be left to this model: its chat template has no tool calls in the Hermes, Llama 3 or Mistral format. " +
-        'Set tool_choice to "required" or a function, or give --chat-template',
+      "cannot be left to this model: its chat template writes calls in none of the Hermes, Llama 3 and Mistral formats. " +
+        'Set tool_choice to "required" or a function, or start the server with a --chat-template in one of those',
     );
   }
-  // A model that knows no format can still be made to write a call as plain JSON, which is Llama's way.
+  // A model that knows no format is asked, or made, to write a call as plain JSON, which is Llama's way.
   const syntax = CALL_SYNTAXES[format ?? "llama"];
   const isFree = toolChoice === "auto" && input.request.outputFormat === undefined;
   return {

@@ -6,6 +6,7 @@ import type { Encoder } from "./encoder.ts";
 import { CHAT_TEMPLATE_FILE, parseTextFile, TOKENIZER_CONFIG_FILE, TOOL_TEMPLATE_FILE } from "./files.ts";
 import type { RenderTemplate } from "./jinja.ts";
 import { MARKERS } from "./markers.ts";
+import { withPlainTools } from "./plain-tools.ts";
 import { detectReplyFormat, type ReplyFormat } from "./reply-format.ts";
 import { copyData, TemplateArguments } from "./template-data.ts";
 import type { SpecialTokens } from "./tokenizer-file.ts";
@@ -32,6 +33,8 @@ export interface Chat {
   /** Ends the prompt with the opening of the assistant's turn. True by default. */
   readonly addGenerationPrompt?: boolean | undefined;
   readonly tools?: readonly unknown[] | undefined;
+  /** Writes the tools, the calls and their results into the messages, for a template that would drop them. */
+  readonly plainTools?: boolean | undefined;
   /** The request's `chat_template_kwargs`: more variables for the template. */
   readonly templateArguments?: Readonly<Record<string, unknown>> | undefined;
 }
@@ -54,7 +57,9 @@ export async function loadChatRenderer(
   const source = `${sources.default}${sources.tool_use}`;
   const spellId = source.includes(MARKERS.mistral.open) ? mistralId : guards.keepMarkersAsText;
 
-  function render({ messages, addGenerationPrompt = true, tools, templateArguments = {} }: Chat): string {
+  function render(given: Chat): string {
+    const chat = given.plainTools ? withPlainTools(given, guards.keepMarkersAsText) : given;
+    const { messages, addGenerationPrompt = true, tools, templateArguments = {} } = chat;
     const template = tools ? withTools : plain;
     if (!template) {
       throw refusal("messages", "this model has no chat template; send a prompt, or give --chat-template");

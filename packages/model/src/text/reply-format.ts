@@ -13,6 +13,8 @@ export interface ThinkingMarkers {
 export interface ReplyFormat {
   /** Undefined where the template shows no tools, or writes calls in some other way. */
   readonly tools: ToolFormat | undefined;
+  /** Whether the template puts the tools that it is given into the prompt. */
+  readonly showsTools: boolean;
   readonly thinking: ThinkingMarkers | undefined;
 }
 
@@ -46,12 +48,15 @@ const WRITTEN_CALLS: readonly (readonly [ToolFormat, RegExp])[] = [
 /** A model writes calls as its template writes earlier ones, so this has the template write one. */
 export function detectReplyFormat(source: string, render: (chat: Chat) => string): ReplyFormat {
   const thinking = MARKERS.thinking.find(({ open, close }) => source.includes(open) || source.includes(close));
-  let prompt: string;
-  try {
-    prompt = render(PROBE).replace(/\s/g, "");
-  } catch {
-    return { tools: undefined, thinking };
-  }
+  const promptOf = (chat: Chat): string => {
+    try {
+      return render(chat).replace(/\s/g, "");
+    } catch {
+      return "";
+    }
+  };
+  const showsTools = promptOf({ ...PROBE, messages: PROBE.messages.slice(0, 1) }).includes("probe_tool");
+  const prompt = promptOf(PROBE);
   const written = WRITTEN_CALLS.find(([, pattern]) => pattern.test(prompt));
-  return { tools: prompt.includes("probe_tool") ? written?.[0] : undefined, thinking };
+  return { tools: showsTools ? written?.[0] : undefined, showsTools, thinking };
 }
