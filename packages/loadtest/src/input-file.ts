@@ -1,6 +1,5 @@
 import { readFile, stat } from "node:fs/promises";
-import { parseJsonText, SlipstreamError } from "@slipstream/protocol";
-import type { z } from "zod";
+import { SlipstreamError } from "@slipstream/protocol";
 
 const MAX_FILE_MIB = 256;
 
@@ -11,13 +10,4 @@ export async function readInputFile(path: string): Promise<Buffer> {
   } catch (cause) {
     throw new SlipstreamError("invalid_argument", `cannot read ${path}: ${(cause as Error).message}`, { cause });
   }
-}
-
-/** `expected` says what belongs there. */
-export function parseJson<T>(text: string, schema: z.ZodType<T>, place: string, expected: string): T {
-  const result = schema.safeParse(parseJsonText(text, place, expected));
-  if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  const field = issue?.path.length ? `"${issue.path.join(".")}": ` : "";
-  throw new SlipstreamError("invalid_argument", `${place}: ${field}${issue?.message}; expected ${expected}`);
 }

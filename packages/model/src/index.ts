@@ -1,6 +1,6 @@
 export { type Checkpoint, readCheckpoint, readConfig } from "./checkpoint.ts";
 export { DEFAULT_MODEL } from "./default.ts";
-export { modelError, parseAs } from "./json.ts";
+export { modelError } from "./json.ts";
 export {
   type DownloadProgress,
   type ModelFolder,

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { decodeText, SlipstreamError } from "@slipstream/protocol";
+import { decodeText, parseAs, SlipstreamError } from "@slipstream/protocol";
 import type { z } from "zod";
 
 /** A fault in a model's files. */
@@ -17,14 +17,7 @@ export async function readText(path: string): Promise<string | undefined> {
   return bytes && decodeText(bytes, path);
 }
 
-/** Checks a value from the file `fileName`. An error names the file and the key. */
-export function parseAs<T>(schema: z.ZodType<T>, value: unknown, fileName: string): T {
-  const result = schema.safeParse(value);
-  if (result.success) return result.data;
-  const { path = [], message } = result.error.issues[0] ?? {};
-  throw modelError(`${fileName}: ${path.length > 0 ? `${path.join(".")}: ` : ""}${message}`);
-}
-
+/** For a model's files. They hold no prompt, so unlike `parseJsonText` this quotes the place where one goes wrong. */
 export function parseJson<T>(schema: z.ZodType<T>, text: string, fileName: string): T {
   let value: unknown;
   try {

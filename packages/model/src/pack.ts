@@ -3,10 +3,10 @@ import { hash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import type { SlipstreamError, TextFiles } from "@slipstream/protocol";
+import { parseAs, type SlipstreamError, type TextFiles } from "@slipstream/protocol";
 import { z } from "zod";
 import { readHubSettings } from "./hub/settings.ts";
-import { modelError, parseAs, parseJson, readText } from "./json.ts";
+import { modelError, parseJson, readText } from "./json.ts";
 import type { ModelFolder } from "./resolve.ts";
 import { readTextFiles, TEXT_FILES } from "./text/files.ts";
 

@@ -1,3 +1,4 @@
+import type { ZodType } from "zod";
 import { SlipstreamError } from "./error.ts";
 
 const UTF8 = new TextDecoder("utf-8", { fatal: true });
@@ -20,6 +21,18 @@ export function parseJsonText(text: string, place: string, expected: string): un
     const problem = text.trim() ? `not valid JSON${position ? ` at character ${Number(position) + 1}` : ""}` : "empty";
     throw new SlipstreamError("invalid_argument", `${place}: ${problem}; expected ${expected}`);
   }
+}
+
+/** Checks a value from a file. A refusal names `place` and the key. */
+export function parseAs<T>(schema: ZodType<T>, value: unknown, place: string, expected?: string): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const { path = [], message } = result.error.issues[0] ?? {};
+  const key = path.length > 0 ? `${path.join(".")}: ` : "";
+  throw new SlipstreamError(
+    "invalid_argument",
+    `${place}: ${key}${message}${expected ? `; expected ${expected}` : ""}`,
+  );
 }
 
 /** Whether a parsed value is a JSON object. */

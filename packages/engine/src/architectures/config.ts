@@ -1,6 +1,7 @@
 import type { Activation } from "@slipstream/kernels";
-import { type Checkpoint, modelError, parseAs } from "@slipstream/model";
+import { type Checkpoint, modelError } from "@slipstream/model";
 import type { SlipstreamError } from "@slipstream/protocol";
+import { parseAs } from "@slipstream/protocol";
 import { z } from "zod";
 import type { ProgramBuilder } from "./program-builder.ts";
 import type { Weights } from "./weights.ts";

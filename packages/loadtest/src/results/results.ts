@@ -1,7 +1,7 @@
-import { decodeText } from "@slipstream/protocol";
+import { decodeText, parseAs, parseJsonText } from "@slipstream/protocol";
 import { z } from "zod";
 import { FAILURE_KINDS } from "../client/client.ts";
-import { parseJson, readInputFile } from "../input-file.ts";
+import { readInputFile } from "../input-file.ts";
 
 export const RESULTS_FORMAT = "slipstream-load/1";
 
@@ -80,5 +80,6 @@ export type Results = z.infer<typeof results>;
 
 export async function readResults(path: string): Promise<Results> {
   const text = decodeText(await readInputFile(path), path);
-  return parseJson(text, results, path, "a file written by slipstream load --json");
+  const expected = "a file written by slipstream load --json";
+  return parseAs(results, parseJsonText(text, path, expected), path, expected);
 }

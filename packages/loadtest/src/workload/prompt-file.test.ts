@@ -45,10 +45,10 @@ test.each([
   ['["secret"]', "Invalid input: expected object"],
   ['{"text": "secret"}', 'needs exactly one of "prompt" and "messages"'],
   ['{"prompt": "secret", "messages": [{"role": "user", "content": ""}]}', "needs exactly one"],
-  ['{"prompt": ""}', '"prompt"'],
-  ['{"prompt": [1.5]}', '"prompt"'],
-  ['{"prompt": "secret", "max_tokens": 0}', '"max_tokens"'],
-  ['{"messages": [{"role": "user"}]}', '"messages.0.content"'],
+  ['{"prompt": ""}', "prompt: "],
+  ['{"prompt": [1.5]}', "prompt: "],
+  ['{"prompt": "secret", "max_tokens": 0}', "max_tokens: "],
+  ['{"messages": [{"role": "user"}]}', "messages.0.content: "],
   [Buffer.from('{"prompt": "secret é"}', "latin1"), "not UTF-8"],
 ])("%s is refused by its line, and not quoted", async (line, reason) => {
   const error = await read(Buffer.concat([Buffer.from(`${LINES[0]}\r\n\r\n`), Buffer.from(line)])).catch((e) => e);

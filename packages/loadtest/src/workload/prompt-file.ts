@@ -1,7 +1,7 @@
 import { basename } from "node:path";
-import { decodeText, SlipstreamError } from "@slipstream/protocol";
+import { decodeText, parseAs, parseJsonText, SlipstreamError } from "@slipstream/protocol";
 import { z } from "zod";
-import { parseJson, readInputFile } from "../input-file.ts";
+import { readInputFile } from "../input-file.ts";
 import { spreadLengths, uniforms } from "./random.ts";
 import type { Range } from "./shape.ts";
 import type { Prompt, Workload } from "./workload.ts";
@@ -47,7 +47,7 @@ export async function readPromptFile(path: string, options: PromptFileOptions): 
   const lines = rawLines.flatMap((raw, index) => {
     const place = `${path}, line ${index + 1}`;
     const text = decodeText(Buffer.from(raw, "latin1"), place).trim();
-    return text === "" ? [] : [parseJson(text, lineSchema, place, EXPECTED)];
+    return text === "" ? [] : [parseAs(lineSchema, parseJsonText(text, place, EXPECTED), place, EXPECTED)];
   });
   if (lines.length === 0)
     throw new SlipstreamError("invalid_argument", `${path} holds no prompts; expected ${EXPECTED}`);

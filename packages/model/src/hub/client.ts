@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { listFiles, modelInfo } from "@huggingface/hub";
-import { SlipstreamError } from "@slipstream/protocol";
+import { parseAs, SlipstreamError } from "@slipstream/protocol";
 import { z } from "zod";
-import { parseAs, readText } from "../json.ts";
+import { readText } from "../json.ts";
 import { COMMIT, type Tree, treeSchema } from "./cache.ts";
 import type { HubSettings } from "./settings.ts";
 
