@@ -1,6 +1,6 @@
 export { parseTarget, type Target } from "./client/target.ts";
 export { renderHtmlReport } from "./report/html.ts";
-export type { Axis, Cell, Chart, Report, ReportSection, Series, Table } from "./report/report.ts";
+export type { Cell, Chart, Report, ReportSection, Series, Table } from "./report/report.ts";
 export { formatNumber, renderTextTable, singleLine } from "./report/table.ts";
 export { findingsOf } from "./results/findings.ts";
 export { renderResultsText, resultsReport } from "./results/presentation.ts";

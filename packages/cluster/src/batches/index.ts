@@ -1,5 +1,4 @@
 export { parseRedisUrl } from "../placement/connection.ts";
-export type { InputFacts } from "./files.ts";
 export type {
   BatchOrder,
   BatchStatus,
@@ -12,4 +11,4 @@ export type {
   StoredFile,
 } from "./records.ts";
 export { BatchStore, type StoreOptions } from "./store.ts";
-export type { BatchWork, StoredRow } from "./work.ts";
+export type { StoredRow } from "./work.ts";
