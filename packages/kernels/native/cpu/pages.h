@@ -4,19 +4,11 @@
 #include <cstddef>
 #include <utility>
 
+#include "runner/multiples.h"
+
 namespace slipstream::cpu {
 
 constexpr size_t kCacheLineBytes = 64;
-
-template <typename T>
-constexpr T divideUp(T value, T unit) {
-  return (value + unit - 1) / unit;
-}
-
-template <typename T>
-constexpr T roundUp(T value, T unit) {
-  return divideUp(value, unit) * unit;
-}
 
 enum class PageSize { huge, small };
 

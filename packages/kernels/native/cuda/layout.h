@@ -6,19 +6,10 @@
 #include <cstdint>
 
 #include "runner/blocks.h"
+#include "runner/multiples.h"
 #include "runner/quantize.h"
 
 namespace slipstream::cuda {
-
-template <class T>
-SLIPSTREAM_SHARED constexpr T divideUp(T value, int divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <class T>
-SLIPSTREAM_SHARED constexpr T roundUp(T value, int multiple) {
-  return divideUp(value, multiple) * multiple;
-}
 
 // A line is 128 bytes of one row, and an atom is eight rows' lines. A chunk is the columns that fill a line.
 constexpr int kLineBytes = 128;

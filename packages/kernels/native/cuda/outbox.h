@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cuda/gpu.h"
-#include "cuda/layout.h"
+#include "runner/multiples.h"
 
 namespace slipstream::cuda {
 

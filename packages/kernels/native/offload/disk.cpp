@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runner/multiples.h"
+
 namespace slipstream::offload {
 namespace {
 
@@ -76,8 +78,7 @@ Traffic Disk::finishStep() {
 
 Extent Disk::extentOf(const FileSource& source, int64_t offsetBytes, size_t bytes) const {
   const size_t leadBytes = offsetBytes % sectorBytes_;
-  const size_t sectors = (leadBytes + bytes + sectorBytes_ - 1) / sectorBytes_;
-  return {&files_.at(source.path), offsetBytes - int64_t(leadBytes), sectors * sectorBytes_};
+  return {&files_.at(source.path), offsetBytes - int64_t(leadBytes), roundUp(leadBytes + bytes, sectorBytes_)};
 }
 
 }  // namespace slipstream::offload

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "offload/traffic.h"
+#include "runner/multiples.h"
 #include "runner/sampling.h"
 
 namespace slipstream {
@@ -16,7 +17,7 @@ constexpr int32_t kLastSampled = -1;
 constexpr int32_t kSample = -1;
 constexpr int kMaskWordBits = 32;
 
-constexpr int maskWords(int vocabularySize) { return (vocabularySize + kMaskWordBits - 1) / kMaskWordBits; }
+SLIPSTREAM_SHARED constexpr int maskWords(int vocabularySize) { return divideUp(vocabularySize, kMaskWordBits); }
 
 struct TokenBias {
   int32_t token;

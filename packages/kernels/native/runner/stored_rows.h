@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runner/multiples.h"
 #include "runner/program.h"
 #include "runner/quantize.h"
 
@@ -21,7 +22,7 @@ struct QuantizedRow {
   int groups;
 
   SLIPSTREAM_SHARED constexpr QuantizedRow(StoredType type, int columns)
-      : bits(type == StoredType::int8 ? 8 : 4), groups((columns + kGroupWeights - 1) / kGroupWeights) {}
+      : bits(type == StoredType::int8 ? 8 : 4), groups(divideUp(columns, kGroupWeights)) {}
 
   SLIPSTREAM_SHARED constexpr size_t codeBytes() const { return size_t(groups) * kGroupWeights * bits / 8; }
   SLIPSTREAM_SHARED constexpr size_t bytes() const { return codeBytes() + 2 * size_t(groups); }
