@@ -2,6 +2,7 @@
 // pinned memory, and the next step is queued while this one runs.
 #include "runner/backend.h"
 
+#include <cassert>
 #include <climits>
 #include <map>
 #include <ranges>
@@ -108,7 +109,7 @@ class CudaBackend final : public Backend {
   }
 
   void launch(Step& step) override {
-    if (unsampled_) sampleMasked();
+    assert(!unsampled_);
     Flight& flight = flights_[launched_++ % kMaxStepsInFlight];
     flight.outbox.clear();
     for (const Admission& admission : step.plan.admissions) slots_.admit(admission, stream_, flight.outbox);

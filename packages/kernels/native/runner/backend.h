@@ -68,7 +68,8 @@ class Backend {
   virtual void allocateCache(const std::vector<int>& blocksPerPool) = 0;
   // Starts a step, and may finish it. At most kMaxStepsInFlight are launched and not yet collected.
   virtual void launch(Step& step) = 0;
-  // Polled for the oldest step in flight: true once its result is filled in.
+  // Polled for the oldest step in flight, and before each launch: true once its result is filled in. It may wait for
+  // that step's masks.
   virtual bool collect(Step& step) = 0;
   // These two are called with no step in flight.
   virtual void poisonBlocks(int pool, std::span<const int32_t> blocks) = 0;

@@ -16,11 +16,12 @@ __global__ void markKernel(const MarkArguments a) {
 }
 
 // A block takes one slice of one output.
+template <bool kMasks>
 __global__ void __launch_bounds__(256) summariseKernel(const __grid_constant__ SamplerArguments a) {
   startNext();
   const int slices = divideUp(a.slots.vocabulary, kSliceTokens), output = blockIdx.x / slices;
   if (output >= a.table->count) return;
-  const LogitRow row(a, output);
+  const LogitRow row(a, output, kMasks);
   const Sampling& sampling = row.request.sampling;
   const int slice = blockIdx.x % slices, first = slice * kSliceTokens, end = first + kSliceTokens;
   waitAndStamp(a.stamp);
@@ -106,12 +107,13 @@ SLIPSTREAM_DEVICE void writeLogprobs(const LogitRow& row, const OutputTable& tab
 }
 
 // A block takes one output.
+template <bool kMasks>
 __global__ void __launch_bounds__(1024) chooseKernel(const __grid_constant__ SamplerArguments a) {
   startNext();
   const OutputTable table = *a.table;
   const int output = blockIdx.x;
   if (output >= table.count) return;
-  const LogitRow row(a, output);
+  const LogitRow row(a, output, kMasks);
   waitForPrevious();
   const int token = row.request.target == kSample ? sample(row) : row.request.target;
   // With logits that are not numbers, the host sees an invalid token and stops; a step already queued gets a valid one.
@@ -151,8 +153,9 @@ void launchMark(Stream& stream, const MarkArguments& arguments) {
 void launchSampler(Stream& stream, const SamplerArguments& arguments, int outputs) {
   const int vocabulary = arguments.slots.vocabulary;
   const int threads = std::clamp<int>(std::bit_ceil(unsigned(vocabulary) / 16), 32, 1024);
-  stream.launch(summariseKernel, {outputs * divideUp(vocabulary, kSliceTokens), std::min(threads, 256)}, arguments);
-  stream.launch(chooseKernel, {outputs, threads}, arguments);
+  stream.launch(arguments.masks ? summariseKernel<true> : summariseKernel<false>,
+                {outputs * divideUp(vocabulary, kSliceTokens), std::min(threads, 256)}, arguments);
+  stream.launch(arguments.masks ? chooseKernel<true> : chooseKernel<false>, {outputs, threads}, arguments);
   stream.launch(acceptKernel, {divideUp(outputs, 32), 32}, arguments);
 }
 

@@ -83,7 +83,7 @@ struct SamplerArguments {
   const int32_t* inputTokens;
   const float* logits;
   int logitStride;
-  const int32_t* masks;  // [masked output][word]
+  const int32_t* masks;  // [masked output][word], or null in a step that has none
   SlotTables slots;
   SliceSummary* summaries;  // [output][slice]
   int32_t* chosen;          // [output]

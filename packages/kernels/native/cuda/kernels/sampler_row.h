@@ -31,11 +31,13 @@ SLIPSTREAM_DEVICE float fastExp(float x) { return fastExp2(x * kLog2E); }
 
 class LogitRow {
  public:
-  SLIPSTREAM_DEVICE LogitRow(const SamplerArguments& a, int output)
+  // `stepHasMasks` is a constant, which spares other steps the registers that masks take.
+  SLIPSTREAM_DEVICE LogitRow(const SamplerArguments& a, int output, bool stepHasMasks)
       : request(a.requests[output]),
         summaries(a.summaries + output * divideUp(a.slots.vocabulary, kSliceTokens)),
         logits(a.logits + size_t(output) * a.logitStride),
         a_(a),
+        masked_(stepHasMasks && request.mask != kNoMask),
         noiseKey_(noiseKey(request.sampling, request.position)),
         coldness_(request.sampling.greedy() ? 1 : 1 / request.sampling.temperature) {}
 
@@ -47,7 +49,7 @@ class LogitRow {
   SLIPSTREAM_DEVICE int slices() const { return divideUp(vocabulary(), kSliceTokens); }
 
   SLIPSTREAM_DEVICE float adjusted(int token, float logit) const {
-    if (request.mask != kNoMask && !isAllowed(token)) return -INFINITY;
+    if (masked_ && !isAllowed(token)) return -INFINITY;
     if (!request.marked) return logit;
     const uint32_t mark = a_.slots.marks[size_t(request.slot) * vocabulary() + token];
     int count = mark & kCountMask;
@@ -89,11 +91,12 @@ class LogitRow {
 
  private:
   SLIPSTREAM_DEVICE bool isAllowed(int token) const {
-    const int32_t* mask = a_.masks + size_t(request.mask) * divideUp(vocabulary(), kMaskWordBits);
+    const int32_t* mask = a_.masks + size_t(request.mask) * maskWords(vocabulary());
     return mask[token / kMaskWordBits] >> token % kMaskWordBits & 1;
   }
 
   const SamplerArguments& a_;
+  const bool masked_;
   const uint64_t noiseKey_;
   const float coldness_;
 };

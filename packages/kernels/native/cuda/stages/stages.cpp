@@ -36,12 +36,12 @@ Stage stageOf(Builder& builder, const Sample& sample) {
   SamplerArguments sampler{
       .logits = logits,
       .logitStride = matrix.outputs,
-      .masks = masks,
       .slots = builder.resources.slots.tables(),
       .summaries = heap.uncleared<SliceSummary>(outputs * divideUp(sample.vocabularySize, kSliceTokens)),
       .chosen = heap.uncleared<int32_t>(outputs)};
-  const auto choose = [sampler](Pass& pass) {
+  const auto choose = [sampler](Pass& pass, const int32_t* stepMasks) {
     SamplerArguments arguments = sampler;
+    arguments.masks = stepMasks;
     arguments.stamp = pass.spareStamp;
     arguments.table = pass.view.table;
     arguments.requests = pass.view.requests;
@@ -50,7 +50,7 @@ Stage stageOf(Builder& builder, const Sample& sample) {
   };
   builder.result.sampleMasked = [masks, choose](Pass& pass, std::span<const int32_t> given) {
     pass.stream.copy(masks, given.data(), given.size_bytes());
-    choose(pass);
+    choose(pass, masks);
   };
   return {[&card = builder.resources.card, norm, product, choose](Pass& pass) mutable {
     const StepView& view = pass.view;
@@ -61,7 +61,7 @@ Stage stageOf(Builder& builder, const Sample& sample) {
     product.stamp = pass.stamp();
     product.rows = view.shape.outputs;
     launchLinear(pass.stream, card, product);
-    if (pass.samples) choose(pass);
+    if (pass.samples) choose(pass, nullptr);
   }};
 }
 
