@@ -54,17 +54,14 @@ class CpuBackend final : public Backend {
 
   Info info() const override {
     const int threads = pool_.threads();
-    Info info{.description = target_.label + (", " + std::to_string(threads)) + (threads == 1 ? " thread" : " threads"),
-              .numerics = std::string("cpu ") + target_.name + (options_.kvType == KvType::fp8 ? " fp8" : " int16") +
-                          " v" + std::to_string(kKernelVersion),
-              .matrixBytes = weights_.matrixBytes(),
-              .blockBytes = cache_.blockBytes(),
-              .freeBytes = freeMemoryBytes() - int64_t(sampler_.scratchBytes())};
-
-    if (weights_.offload()) info.offload = weights_.offload()->info();
-    info.freeBytes -= stepScratchBytes(program_, options_.maxStepTokens);
-    info.freeBytes = std::max<int64_t>(info.freeBytes, 0);
-    return info;
+    const int64_t scratchBytes = sampler_.scratchBytes() + stepScratchBytes(program_, options_.maxStepTokens);
+    return {.description = target_.label + (", " + std::to_string(threads)) + (threads == 1 ? " thread" : " threads"),
+            .numerics = std::string("cpu ") + target_.name + (options_.kvType == KvType::fp8 ? " fp8" : " int16") +
+                        " v" + std::to_string(kKernelVersion),
+            .matrixBytes = weights_.matrixBytes(),
+            .blockBytes = cache_.blockBytes(),
+            .freeBytes = std::max<int64_t>(freeMemoryBytes() - scratchBytes, 0),
+            .offload = weights_.offload() ? std::optional(weights_.offload()->info()) : std::nullopt};
   }
 
   // In huge pages, the first block of a run makes all of the run resident.

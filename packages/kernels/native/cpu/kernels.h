@@ -155,7 +155,7 @@ class Kernels {
   // These three take logits padded with -infinity to a multiple of kRowPadding, and run on the calling thread.
   virtual float logSumExp(std::span<const float> logits) const = 0;
   // Fills `tokens` with the likeliest, best first, and returns how many there were.
-  virtual int likeliest(std::span<const float> logits, std::span<int32_t> tokens, int thread) = 0;
+  virtual int likeliest(std::span<const float> logits, std::span<int32_t> tokens) const = 0;
   // Overwrites the logits.
   virtual int32_t draw(std::span<float> logits, const Sampling& sampling, int position, int thread) = 0;
 

@@ -26,8 +26,7 @@ Sampler::Sampler(const Sample& operation, const Weights& weights, int maxSlots, 
       weights_(weights),
       kernels_(kernels),
       pool_(pool),
-      // The extra padding keeps the rows of a power-of-two vocabulary out of each other's cache sets.
-      stride_(roundUp(weights.matrices()[operation.matrix].outputs, kRowPadding) + kRowPadding),
+      stride_(strideFor(weights.matrices()[operation.matrix].outputs)),
       batchRows_(kBatchOutputs),
       logits_(kBatchOutputs * stride_ * sizeof(float)),
       copies_(pool.threads()),
@@ -100,7 +99,7 @@ void Sampler::choose(int index, float* row, StepResult& result, int thread) {
   const float normaliser = kernels_.logSumExp(logits);
   result.logprobs[index] = logits[token] - normaliser;
   const size_t top = size_t(index) * result.topStride;
-  const int found = kernels_.likeliest(logits, std::span(result.topTokens).subspan(top, sampling.topLogprobs), thread);
+  const int found = kernels_.likeliest(logits, std::span(result.topTokens).subspan(top, sampling.topLogprobs));
   for (int i = 0; i < sampling.topLogprobs; ++i) {
     result.topLogprobs[top + i] = i < found ? logits[result.topTokens[top + i]] - normaliser : -INFINITY;
   }

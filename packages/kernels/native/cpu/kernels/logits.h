@@ -5,7 +5,8 @@
 // The least finite float: a floor that leaves out only banned tokens and padding.
 constexpr float kLeastScore = -0x1.fffffep127f;
 
-// Calls visit(token), in order of id, for each logit of at least `floor`, which `visit` may raise.
+// Calls visit(token), in order of id, for each logit of at least `floor`, which `visit` may raise. The rest of
+// the same vector is then still visited.
 template <typename Visit>
 SLIPSTREAM_INLINE void forEachAtLeast(std::span<const float> logits, const float& floor, const Visit& visit) {
   for (int i = 0; i < int(logits.size()); i += kLanes) {
@@ -69,15 +70,17 @@ float kthGreatest(std::span<const float> logits, int k, Scratch& scratch) {
   return count < k ? kLeastScore : select();
 }
 
-int listLikeliest(std::span<const float> logits, std::span<int32_t> tokens, Scratch& scratch) {
+int listLikeliest(std::span<const float> logits, std::span<int32_t> tokens) {
   const int wanted = int(tokens.size());
   if (wanted == 0) return 0;
   int count = 0;
-  forEachAtLeast(logits, kthGreatest(logits, wanted, scratch), [&](int token) {
-    if (count == wanted && logits[token] <= logits[tokens[count - 1]]) return;
+  float floor = kLeastScore;
+  forEachAtLeast(logits, floor, [&](int token) {
+    if (logits[token] < floor) return;
     int place = count < wanted ? count++ : count - 1;
     for (; place > 0 && logits[tokens[place - 1]] < logits[token]; --place) tokens[place] = tokens[place - 1];
     tokens[place] = token;
+    if (count == wanted) floor = nextafterf(logits[tokens.back()], INFINITY);
   });
   return count;
 }

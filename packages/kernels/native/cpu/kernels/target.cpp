@@ -145,8 +145,8 @@ class TargetKernels final : public Kernels {
 
   float logSumExp(std::span<const float> logits) const override { return logOfTotal(logits); }
 
-  int likeliest(std::span<const float> logits, std::span<int32_t> tokens, int thread) override {
-    return listLikeliest(logits, tokens, workspace_.own[thread]);
+  int likeliest(std::span<const float> logits, std::span<int32_t> tokens) const override {
+    return listLikeliest(logits, tokens);
   }
 
   int32_t draw(std::span<float> logits, const Sampling& sampling, int position, int thread) override {
