@@ -1,9 +1,9 @@
 import { type ErrorCode, SlipstreamError } from "@slipstream/protocol";
 import { type AddonName, loadAddon, type NativeRunner } from "./addon.ts";
-import type { Calibrator, FittedPredictor } from "./calibration.ts";
+import type { CalibrationRunner, Calibrator, FittedPredictor } from "./calibration.ts";
 import type { StepResult } from "./plan.ts";
 import type { Program } from "./program.ts";
-import type { Ceilings, Runner, RunnerInfo, RunnerOptions } from "./runner.ts";
+import type { Ceilings, RunnerInfo, RunnerOptions } from "./runner.ts";
 import { defaultThreads } from "./threads.ts";
 
 const MAX_PENDING_CALLS = 1024;
@@ -99,7 +99,7 @@ export async function openRunner(
   name: AddonName,
   program: Program,
   options: RunnerOptions,
-): Promise<Runner & Calibrator> {
+): Promise<CalibrationRunner> {
   const connection = new Connection(name, program, { ...options, threads: options.threads ?? defaultThreads() });
   const { native } = connection;
   let timed = false;

@@ -10,7 +10,7 @@ import type { Device, Quantization, RunnerOptions } from "./runner.ts";
 /** `cuda_host` runs the CUDA kernels on the host, for tests. */
 export type AddonName = Device | "cuda_host";
 
-/** A method throws at once on bad input. Otherwise all but the last two each give the listener one outcome, in order. */
+/** A method throws at once on bad input. Otherwise all but the last three give the listener one outcome, in order. */
 export interface NativeRunner {
   allocateCache(blocksPerPool: readonly number[]): void;
   submit(plan: Plan, timed: boolean): void;
@@ -19,14 +19,13 @@ export interface NativeRunner {
   feed(rows: Float32Array): void;
   readBuffer(buffer: number, rows: number): void;
   fitPredictor(operation: number, inputs: readonly Float32Array[], rank: number): void;
-  /** This has no outcome of its own. */
   supplyMasks(masks: Int32Array): void;
   /** Whether the runner keeps the event loop alive. */
   keepAlive(on: boolean): void;
   close(): void;
 }
 
-export interface Addon {
+interface Addon {
   /** The listener's first outcome is the load's. An `Error` is a fault, and no outcome follows it. */
   readonly NativeRunner: new (
     program: Program,

@@ -2,7 +2,7 @@ import { BLOCK_TOKENS, firstLiveBlock } from "@slipstream/protocol";
 import type { Admission, Plan } from "./plan.ts";
 import type { Program } from "./program.ts";
 
-export interface SpanRequest {
+interface SpanRequest {
   readonly slot: number;
   readonly start: number;
   readonly tokens: readonly number[];

@@ -5,7 +5,7 @@ import { chooseDevice } from "./device.ts";
 import { isQuantized } from "./pack-rows.ts";
 import type { Program, Tensor } from "./program.ts";
 import type { Runner, RunnerOptions } from "./runner.ts";
-import { checkAgainstCpu, type Load } from "./self-check.ts";
+import { checkAgainstCpu, checkStreaming, type Load } from "./self-check.ts";
 
 const open: Load = (program, options) => openRunner(options.device, program, options);
 
@@ -13,7 +13,7 @@ function isQuantizedByColumn({ type, source }: Tensor): boolean {
   return isQuantized(type) && source.kind === "file" && source.transposed;
 }
 
-/** Loads a program on a device, for serving. A GPU must first agree with the CPU on a tiny case. */
+/** Loads a program on a device, for serving. A GPU must first give the right results on small cases. */
 export async function loadRunner(program: Program, options: RunnerOptions): Promise<Runner> {
   const { device } = chooseDevice(options.device);
   const predictor = program.operations.some((operation) => operation.kind === "linear" && operation.predicted);
@@ -23,6 +23,7 @@ export async function loadRunner(program: Program, options: RunnerOptions): Prom
     throw new SlipstreamError("invalid_argument", `a GPU cannot serve a quantised pack of a ReLU model: ${remedy}`);
   }
   if (device === "cuda") await checkAgainstCpu(open, open, program, options);
+  if (device === "cuda" && options.offload) await checkStreaming(open, program, options);
   return open(program, options);
 }
 

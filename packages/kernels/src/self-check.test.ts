@@ -1,9 +1,13 @@
-import { describe, expect, it } from "vitest";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, describe, expect, it } from "vitest";
 import { openRunner } from "./addon-runner.ts";
-import { checkAgainstCpu } from "./self-check.ts";
+import { checkAgainstCpu, checkStreaming } from "./self-check.ts";
 import { syntheticProgram } from "./synthetic-program.ts";
 import { backendsUnderTest } from "./testing/backends.ts";
 import { DEFAULT_OPTIONS } from "./testing/driver.ts";
+import { storeInPack } from "./testing/packs.ts";
 import { formatsOf, LAYER_NORMED, TINY, UNQUANTIZED } from "./testing/shapes.ts";
 
 const OPTIONS = { ...DEFAULT_OPTIONS, device: "cuda" };
@@ -23,6 +27,16 @@ const MODELS = [
 ];
 const cpu = (program, options) => openRunner("cpu", program, options);
 
+/** The CPU, but with lower log-probabilities in the steps that `applies` picks. */
+const wrongWhen = (applies) => async (program, options) => {
+  const runner = await cpu(program, options);
+  const submit = async (plan) => {
+    const result = await runner.submit(plan);
+    return applies(plan, options) ? { ...result, logprobs: result.logprobs.map((value) => value - 1.5) } : result;
+  };
+  return { ...runner, submit };
+};
+
 describe.each(backendsUnderTest())("the check at start passes $name", (backend) => {
   describe.each(formatsOf(backend))("with $name", (format) => {
     it.each(backend.slow && format !== UNQUANTIZED ? MODELS.slice(-1) : MODELS)("for $name", async ({ model }) => {
@@ -34,12 +48,8 @@ describe.each(backendsUnderTest())("the check at start passes $name", (backend) 
 describe.each(formatsOf({ hasFp8: true }))("the check at start, with $name,", (format) => {
   const check = (gpu) => checkAgainstCpu(gpu, cpu, MODELS[0].model, { ...OPTIONS, ...format });
 
-  it("refuses a device whose attention is wrong", async () => {
-    const faulty = (program, options) => cpu({ ...program, poolWindowTokens: [16] }, options);
-    await expect(check(faulty)).rejects.toThrow("disagree with the CPU's");
-  });
-
   it.each([
+    ["attention is", MODELS[0].model, { scale: 1 }],
     ["experts are", MODELS[2].model, { expertsPerToken: 1 }],
     ["normed outputs are", MODELS[3].model, { outputNorm: undefined }],
   ])("refuses a device whose %s wrong", async (_, model, fault) => {
@@ -48,15 +58,43 @@ describe.each(formatsOf({ hasFp8: true }))("the check at start, with $name,", (f
     await expect(checkAgainstCpu(faulty, cpu, model, { ...OPTIONS, ...format })).rejects.toThrow("disagree");
   });
 
-  it("refuses a device that is wrong only when it decodes", async () => {
+  it.each([1, 30, 130])("refuses a device that is wrong only in steps of %i outputs", async (outputs) => {
+    await expect(check(wrongWhen((plan) => plan.targets.length === outputs))).rejects.toThrow("disagree");
+  });
+
+  it("refuses a device that ignores masks", async () => {
     const faulty = async (program, options) => {
       const runner = await cpu(program, options);
-      const submit = async (plan) => {
-        const result = await runner.submit(plan);
-        return plan.tokens.length === 1 ? { ...result, logprobs: result.logprobs.map((value) => value - 1.5) } : result;
-      };
-      return { ...runner, submit };
+      return { ...runner, supplyMasks: (masks) => runner.supplyMasks(masks.map(() => -1)) };
     };
-    await expect(check(faulty)).rejects.toThrow("disagree with the CPU's");
+    await expect(check(faulty)).rejects.toThrow("does not keep to a grammar's mask");
+  });
+});
+
+describe("the check of weights from disk", () => {
+  const folder = mkdtempSync(join(tmpdir(), "slipstream-self-check-"));
+  afterAll(() => rmSync(folder, { recursive: true }));
+  const layers = { ...TINY, heads: 1, windowTokens: [Infinity, 9] };
+  const pack = (name, shape) => storeInPack(syntheticProgram(shape), join(folder, name));
+
+  describe.each(backendsUnderTest().filter(({ device }) => device === "cuda"))("on $name", (backend) => {
+    it.each([
+      ["learned positions", { ...layers, ...LAYER_NORMED }],
+      ["experts", { ...layers, experts: EXPERTS }],
+    ])("passes a model with %s, which it holds once and streams once", async (name, shape) => {
+      const streams = [];
+      const load = async (program, options) => {
+        const runner = await backend.load(program, options);
+        streams.push(runner.info.offload?.streamedBytes > 0);
+        return runner;
+      };
+      await checkStreaming(load, await pack(name, shape), OPTIONS);
+      expect(streams).toEqual([false, true]);
+    });
+  });
+
+  it("refuses a device that is wrong only when it streams", async () => {
+    const faulty = wrongWhen((_, options) => options.offload.naive);
+    await expect(checkStreaming(faulty, await pack("dense", layers), OPTIONS)).rejects.toThrow("--weight-memory");
   });
 });

@@ -1,8 +1,9 @@
-import { SlipstreamError } from "@slipstream/protocol";
+import { isDeepStrictEqual } from "node:util";
+import { BLOCK_TOKENS, maskWords, SlipstreamError } from "@slipstream/protocol";
 import { assemblePlan, PLAIN_ADMISSION } from "./assemble-plan.ts";
 import { isQuantized } from "./pack-rows.ts";
 import { SAMPLE } from "./plan.ts";
-import type { Program } from "./program.ts";
+import type { Embed, Program, Sample, Tensor } from "./program.ts";
 import type { Runner, RunnerOptions } from "./runner.ts";
 import { syntheticProgram } from "./synthetic-program.ts";
 import { logprobTolerance, rootMeanSquare } from "./tolerance.ts";
@@ -10,9 +11,17 @@ import { logprobTolerance, rootMeanSquare } from "./tolerance.ts";
 export type Load = (program: Program, options: RunnerOptions) => Promise<Runner>;
 
 const VOCABULARY_SIZE = 100;
-/** Reaches into a second block. */
-const PROMPT_TOKENS = 40;
-const LIMITS = { maxSlots: 1, maxStepTokens: PROMPT_TOKENS, maxStepOutputs: PROMPT_TOKENS, maxPositions: 64 };
+/** Two chunks of a prompt, then a decode and a masked one. Their outputs take each size of an expert's tile. */
+const STEPS = [
+  { start: 0, tokenCount: 130, scored: 130 },
+  { start: 130, tokenCount: 40, scored: 30 },
+  { start: 170, tokenCount: 1 },
+  { start: 171, tokenCount: 1, maskedOutputs: Int32Array.of(0) },
+];
+const BLOCKS = [5, 3, 1, 0, 2, 4];
+const LIMITS = { maxSlots: 1, maxStepTokens: 130, maxStepOutputs: 130, maxPositions: BLOCKS.length * BLOCK_TOKENS };
+const ALLOWED_TOKEN = 77;
+const MASK = new Int32Array(maskWords(VOCABULARY_SIZE)).with(ALLOWED_TOKEN >> 5, 1 << (ALLOWED_TOKEN & 31));
 
 /** One narrow layer that takes the same kernels as the model: its stored type, head size, norms, activation and experts. */
 function miniatureOf({ operations, matrices }: Program): Program {
@@ -44,42 +53,81 @@ function miniatureOf({ operations, matrices }: Program): Program {
   });
 }
 
-/** The log-probabilities of a scored prompt, then that of one greedy decode. */
-async function probe(load: Load, program: Program, options: RunnerOptions): Promise<number[]> {
-  const runner = await load(program, options);
+/** The model's last layer, with its own weights, between a tiny embedding and output layer. */
+function lastLayerOf(model: Program): Program {
+  const { operations, matrices, bufferWidths } = model;
+  const { output } = operations[0] as Embed;
+  const source = { kind: "random", seed: 0, mean: 0, deviation: 0.02 } as const;
+  const table: Tensor = { type: "bf16", rows: VOCABULARY_SIZE, columns: bufferWidths[output] as number, source };
+  const layer = operations.slice(operations.findLastIndex(({ kind }) => kind === "attend") - 1, -1);
+  return {
+    ...model,
+    matrices: [...matrices, { parts: [table] }],
+    poolWindowTokens: [Infinity],
+    operations: [
+      { kind: "embed", tokens: matrices.length, output },
+      ...layer.map((operation) => (operation.kind === "attend" ? { ...operation, pool: 0 } : operation)),
+      { ...(operations.at(-1) as Sample), matrix: matrices.length, vocabularySize: VOCABULARY_SIZE },
+    ],
+  };
+}
+
+function textAt(start: number, length: number): number[] {
+  return Array.from({ length }, (_, i) => ((start + i) * 37) % VOCABULARY_SIZE);
+}
+
+/** The outputs of each of `STEPS`. */
+async function probe(load: Load, program: Program, options: RunnerOptions) {
+  const runner = await load(program, { ...options, ...LIMITS });
   try {
-    await runner.allocateCache([2]);
-    const text = Array.from({ length: PROMPT_TOKENS + 1 }, (_, i) => (i * 37) % VOCABULARY_SIZE);
-    const span = { slot: 0, tables: [[1, 0]] };
-    const prefill = { ...span, start: 0, tokens: text.slice(0, -1), targets: text.slice(1) };
-    const decode = { ...span, start: PROMPT_TOKENS, tokens: text.slice(-1), targets: [SAMPLE] };
-    const results = await Promise.all([
-      runner.submit(assemblePlan(program, [{ ...PLAIN_ADMISSION, slot: 0, topLogprobs: 0 }], [prefill])),
-      runner.submit(assemblePlan(program, [], [decode])),
-    ]);
-    return results.flatMap((result) => [...result.logprobs]);
+    await runner.allocateCache([BLOCKS.length]);
+    const results = STEPS.map(async ({ start, tokenCount, scored, maskedOutputs }) => {
+      const admissions = start === 0 ? [{ ...PLAIN_ADMISSION, slot: 0, topLogprobs: 0 }] : [];
+      const targets = scored ? textAt(start + tokenCount + 1 - scored, scored) : [SAMPLE];
+      const span = { slot: 0, start, tokens: textAt(start, tokenCount), targets, tables: [BLOCKS] };
+      const result = runner.submit({ ...assemblePlan(program, admissions, [span]), maskedOutputs });
+      if (maskedOutputs) runner.supplyMasks(MASK);
+      const { tokens, logprobs } = await result;
+      return { tokens: [...tokens], logprobs: [...logprobs] };
+    });
+    return await Promise.all(results);
   } finally {
     runner.close();
   }
 }
 
+function refusal(reason: string): SlipstreamError {
+  return new SlipstreamError("internal", `${reason}, so this GPU will not serve`);
+}
+
 /** Throws unless a GPU agrees with the CPU on a miniature of the model, at the quantisation and KV type asked for. */
 export async function checkAgainstCpu(gpu: Load, cpu: Load, model: Program, options: RunnerOptions): Promise<void> {
   const program = miniatureOf(model);
-  const tiny = { ...options, ...LIMITS, threads: 1, offload: undefined };
+  const tiny = { ...options, threads: 1, offload: undefined };
   const [actual, expected] = await Promise.all([
     probe(gpu, program, tiny),
     probe(cpu, program, { ...tiny, device: "cpu", instructionSet: undefined }),
   ]);
-  const errors = actual.map((logprob, i) => Math.abs(logprob - (expected[i] ?? NaN)));
+  if (actual.at(-1)?.tokens[0] !== ALLOWED_TOKEN) throw refusal("the GPU's sampler does not keep to a grammar's mask");
+  // Each step has kernels of its own, whose errors would be lost in one mean. A lone error may be twice the mean.
+  const stepErrors = actual.map(({ logprobs }, step) => {
+    const errors = logprobs.map((logprob, i) => logprob - (expected[step]?.logprobs[i] ?? NaN));
+    return rootMeanSquare(errors) / (errors.length === 1 ? 2 : 1);
+  });
+  const error = Math.max(...stepErrors);
   const tolerance = logprobTolerance(options);
-  // Decoding has kernels of its own, and its one error would be lost in the mean.
-  const error = Math.max(rootMeanSquare(errors), (errors.at(-1) ?? NaN) / 2);
-  if (!(error <= tolerance)) {
-    throw new SlipstreamError(
-      "internal",
-      `the GPU's kernels disagree with the CPU's (log-probabilities differ by ${error.toPrecision(2)}, and rounding ` +
-        `explains ${tolerance.toPrecision(2)}), so this GPU will not serve`,
-    );
-  }
+  if (error <= tolerance) return;
+  throw refusal(
+    `the GPU's kernels disagree with the CPU's (log-probabilities differ by ${error.toPrecision(2)}, and rounding ` +
+      `explains ${tolerance.toPrecision(2)})`,
+  );
+}
+
+/** Throws unless one of the model's layers gives the same bits when it comes from disk as when the GPU holds it. */
+export async function checkStreaming(gpu: Load, model: Program, options: RunnerOptions): Promise<void> {
+  const program = lastLayerOf(model);
+  const run = (naive: boolean) =>
+    probe(gpu, program, { ...options, offload: { weightMemoryBytes: Number.MAX_SAFE_INTEGER, naive } });
+  if (isDeepStrictEqual(await run(false), await run(true))) return;
+  throw refusal("weights that come from disk under --weight-memory give other results than those in memory");
 }
