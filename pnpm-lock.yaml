@@ -14,71 +14,71 @@ importers:
   .:
     dependencies:
       chart.js:
-        specifier: ^4.6.4
+        specifier: 4.6.4
         version: 4.6.4
       node-addon-api:
-        specifier: ^8.9.2
+        specifier: 8.9.2
         version: 8.9.2
       node-api-headers:
-        specifier: ^1.9.0
+        specifier: 1.9.0
         version: 1.9.0
       tokenizers:
-        specifier: ^0.23.2
+        specifier: 0.23.2
         version: 0.23.2
     devDependencies:
       '@ai-sdk/openai':
-        specifier: ^3.0.141
+        specifier: 3.0.141
         version: 3.0.141(zod@4.6.7)
       '@ai-sdk/openai-compatible':
-        specifier: ^2.0.92
+        specifier: 2.0.92
         version: 2.0.92(zod@4.6.7)
       '@biomejs/biome':
-        specifier: ^2.6.12
+        specifier: 2.6.12
         version: 2.6.12
       '@bufbuild/buf':
-        specifier: ^1.76.0
+        specifier: 1.76.0
         version: 1.76.0
       '@grpc/grpc-js':
-        specifier: ^1.14.7
+        specifier: 1.14.7
         version: 1.14.7
       '@grpc/proto-loader':
-        specifier: ^0.8.1
+        specifier: 0.8.1
         version: 0.8.1
       '@types/node':
-        specifier: ^20.19.43
+        specifier: 20.19.43
         version: 20.19.43
       ai:
-        specifier: ^6.0.347
+        specifier: 6.0.347
         version: 6.0.347(zod@4.6.7)
       esbuild:
-        specifier: ^0.28.2
+        specifier: 0.28.2
         version: 0.28.2
       fast-check:
-        specifier: ^4.11.1
+        specifier: 4.11.1
         version: 4.11.1
       ioredis:
-        specifier: ^6.2.0
+        specifier: 6.2.0
         version: 6.2.0
       openai:
-        specifier: ^6.49.0
+        specifier: 6.49.0
         version: 6.49.0(zod@4.6.7)
       playwright-core:
-        specifier: ^1.66.1
+        specifier: 1.66.1
         version: 1.66.1
       tsx:
-        specifier: ^4.23.18
+        specifier: 4.23.18
         version: 4.23.18
       typescript:
-        specifier: ^7.1.2
+        specifier: 7.1.2
         version: 7.1.2
       vitest:
-        specifier: ^4.1.12
+        specifier: 4.1.12
         version: 4.1.12(@opentelemetry/api@1.9.1)(@types/node@20.19.43)(vite@8.4.6(@types/node@20.19.43)(esbuild@0.28.2)(tsx@4.23.18)(yaml@2.9.1))
       yaml:
-        specifier: ^2.9.1
+        specifier: 2.9.1
         version: 2.9.1
       zod:
-        specifier: ^4.6.7
+        specifier: 4.6.7
         version: 4.6.7
 
   packages/cli:

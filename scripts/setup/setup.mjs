@@ -5,6 +5,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 const MIN_NODE = "20.19";
+/** npm packs none. This takes the lowest version that each manifest allows, and nothing published after those. */
+const WITHOUT_LOCKFILE = ["--no-frozen-lockfile", "--config.resolution-mode=time-based"];
 
 /** @param {string} problem @returns {never} */
 function fail(problem) {
@@ -29,8 +31,7 @@ function installPackages() {
   const { packageManager } = JSON.parse(readFileSync("package.json", "utf8"));
   const install = [
     "install",
-    // npm packs no lockfile.
-    existsSync("pnpm-lock.yaml") ? "--frozen-lockfile" : "--no-frozen-lockfile",
+    ...(existsSync("pnpm-lock.yaml") ? ["--frozen-lockfile"] : WITHOUT_LOCKFILE),
     // No package needs its scripts, and ours would start this again.
     "--ignore-scripts",
     "--config.confirm-modules-purge=false",

@@ -7,6 +7,8 @@ import { buildProgram } from "../../packages/cli/src/program.ts";
 import { CHART, ControlPlane, selects } from "./support/control-plane.ts";
 import { Pods } from "./support/pods.ts";
 
+const CHART_FLAGS = /^(host|(grpc-)?port|nats|redis|device|name|for|no-auth|.*-key|api-keys-file|tls-cert|drain-.*)$/;
+
 const plane = await new ControlPlane().start();
 const named = (objects, name) => objects.find(({ metadata }) => metadata.name === name);
 
@@ -32,6 +34,16 @@ test.each([
   ["worker.resources.limits.memory=4GB", /worker\/resources\/limits\/memory/],
   ["worker.autoscaling.enabled=true", /monitoring\.prometheusUrl/],
   ["worker.autoscaling.enabled=true,worker.replicas=9,monitoring.prometheusUrl=http://p", /maxReplicas/],
+  ["worker.autoscaling.enabled=true,monitoring.prometheusUrl=http://p", /monitoring\.serviceMonitor/],
+  ["monitoring.alerts=true", /monitoring\.serviceMonitor/],
+  ["worker.resources.limits.cpu=1.2.3", /worker\/resources\/limits\/cpu/],
+  ["worker.env[0].name=A,worker.env[0].value=1", /worker\/env\/0\/value/],
+  ["nats.tolerations[0].efect=NoSchedule", /nats\/tolerations\/0.*'efect'/],
+  ["gateway.volumeMounts[0].name=a", /gateway\/volumeMounts\/0.*'mountPath'/],
+  ["redis.affinity.nodeAfinity.a=b", /redis\/affinity.*'nodeAfinity'/],
+  ["modelCache.persistentVolumeClaim.name=a", /'claimName'/],
+  ["redis.maxMemory=2048mb", /redis\.maxMemory.*batch-quota/],
+  ["gateway.flags.batch-quota=4", /redis\.maxMemory.*batch-quota/],
   ["redis.urlSecret=redis://host", /redis\/urlSecret/],
   ["nats.urlSecret=a,nats.passwordSecret=b", /nats\.passwordSecret/],
 ])("--set %s is refused, by its key", async (values, key) => {
@@ -39,11 +51,30 @@ test.each([
   expect(refusal.stderr).toMatch(key);
 });
 
+test("any default that is unset either is refused by its key, or leaves nothing blank", async () => {
+  const pathsIn = (value, path = []) =>
+    value?.constructor === Object
+      ? Object.entries(value).flatMap(([key, inner]) => [[...path, key], ...pathsIn(inner, [...path, key])])
+      : [];
+  for (const path of pathsIn(parse(readFileSync(`${CHART}/values.yaml`, "utf8")))) {
+    const values = JSON.stringify(path.reduceRight((inner, key) => ({ [key]: inner }), null));
+    const outcome = await plane.helm(["template", CHART, "--values=-"], values).catch((error) => error);
+    if (outcome instanceof Error) expect(outcome.stderr, values).toContain(`'${path.at(-1)}'`);
+    else expect(outcome, values).not.toMatch(/<nil>|\w: $|=$/m);
+  }
+});
+
+test("a bare `draft: off`, which YAML reads as false, turns drafts off", async () => {
+  expect(await plane.helm(["template", CHART, "--values=-"], "worker: { flags: { draft: off } }")).toContain(
+    "--draft=off",
+  );
+});
+
 test.each([
   ["gateway", "gatewayFlags"],
   ["worker", "workerFlags"],
   ["draft-worker", "draftWorkerFlags"],
-])("the schema allows only flags that `%s` has, with the same choices", (role, definition) => {
+])("the schema allows the flags of `%s` that the chart does not set, with the same choices", (role, definition) => {
   const { definitions } = JSON.parse(readFileSync(`${CHART}/values.schema.json`, "utf8"));
   const resolve = (schema) =>
     schema.$ref
@@ -59,7 +90,8 @@ test.each([
     flag,
     resolve(schema).enum,
   ]);
-  expect(options.map((option) => [option.name(), option.argChoices])).toEqual(expect.arrayContaining(allowed));
+  const free = options.filter((option) => !CHART_FLAGS.test(option.name()));
+  expect(new Map(free.map((option) => [option.name(), option.argChoices]))).toEqual(new Map(allowed));
 });
 
 describe("the default install", () => {

@@ -65,6 +65,11 @@ class Install {
   }
 }
 
+test("the manifest names exact versions, since npm reads no pnpm lockfile", () => {
+  const versions = Object.entries({ ...manifest.dependencies, ...manifest.devDependencies });
+  expect(versions.filter(([, version]) => !/^\d+\.\d+\.\d+$/.test(version))).toEqual([]);
+});
+
 test.each([
   ["the tarball, globally", "own", () => ["--global", "--prefix=.", tarball]],
   ["a git URL", "24", () => [GIT_URL]],

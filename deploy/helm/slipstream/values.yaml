@@ -34,6 +34,8 @@ gateway:
   drainSeconds: 120
   flags:
     grpc-connection-age: 60
+    # GiB for each tenant. All tenants' together should be under `redis.maxMemory`.
+    batch-quota: 2
   resources:
     requests: { cpu: 250m, memory: 512Mi }
     limits: { memory: 2Gi }
@@ -60,7 +62,7 @@ worker:
   drainSeconds: 120
   flags: {}
   autoscaling:
-    # Needs KEDA, and `monitoring.prometheusUrl`.
+    # Needs KEDA, `monitoring.serviceMonitor` and `.prometheusUrl`.
     enabled: false
     maxReplicas: 8
     # A worker for this many online sequences, running or waiting, or for this many unfinished rows of batches.
@@ -118,7 +120,7 @@ networkPolicy:
     - namespaceSelector: {}
 
 monitoring:
-  # These two need the Prometheus Operator.
+  # These two need the Prometheus Operator, and the second needs the first.
   serviceMonitor: false
   alerts: false
   # The labels by which your Prometheus selects them.

@@ -26,6 +26,13 @@
 {{- end }}
 {{- end }}
 
+{{/* How many tenants' batch quotas the included Redis holds, which need not be a whole number. */}}
+{{- define "slipstream.quotasInRedis" -}}
+{{- $size := .Values.redis.maxMemory }}
+{{- $gibibytes := divf (regexFind "[0-9]+" $size) (hasSuffix "mb" $size | ternary 1024 1) }}
+{{- divf $gibibytes (get .Values.gateway.flags "batch-quota") }}
+{{- end }}
+
 {{/* Takes `root`, `component` and `port`. */}}
 {{- define "slipstream.brokerService" -}}
 apiVersion: v1

@@ -4,6 +4,10 @@
 {{- range $key, $own := .Values.models | default (dict "chat" (dict "model" "HuggingFaceTB/SmolLM2-360M-Instruct")) }}
   {{- $worker := include "slipstream.withDefaults" (list $ $.Values.worker $own) | fromJson }}
   {{- $_ := set $worker "name" ($own.name | default $own.model) }}
+  {{- /* YAML reads a bare `off` as false. */}}
+  {{- if kindIs "bool" $worker.flags.draft }}
+    {{- $_ := set $worker.flags "draft" "off" }}
+  {{- end }}
   {{- with $own.draft }}
     {{- $_ := set $worker "draft" (include "slipstream.withDefaults" (list $ $.Values.draftWorker .) | fromJson) }}
     {{- if eq (toString $worker.flags.draft) "off" }}
@@ -15,6 +19,8 @@
       {{- fail (printf "models.%s.autoscaling needs monitoring.prometheusUrl" $key) }}
     {{- else if or (lt (int $worker.replicas) 1) (gt (int $worker.replicas) (int $worker.autoscaling.maxReplicas)) }}
       {{- fail (printf "models.%s.replicas must be from 1 to autoscaling.maxReplicas" $key) }}
+    {{- else if not $.Values.monitoring.serviceMonitor }}
+      {{- fail (printf "models.%s.autoscaling needs monitoring.serviceMonitor" $key) }}
     {{- end }}
   {{- end }}
   {{- $_ := set $models $key $worker }}

@@ -1,4 +1,7 @@
 {{- $monitoring := .Values.monitoring }}
+{{- if and $monitoring.alerts (not $monitoring.serviceMonitor) }}
+  {{- fail "monitoring.alerts needs monitoring.serviceMonitor" }}
+{{- end }}
 {{- if $monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -1,4 +1,7 @@
 {{- if not .Values.redis.urlSecret }}
+{{- if le (include "slipstream.quotasInRedis" . | float64) 1.0 }}
+  {{- fail "redis.maxMemory must be more than gateway.flags.batch-quota, or one tenant can fill Redis" }}
+{{- end }}
 {{- $self := dict "root" . "component" "redis" "settings" .Values.redis "port" 6379 }}
 {{- include "slipstream.brokerService" $self }}
 ---
