@@ -1,35 +1,11 @@
 /** The APIs over a real engine, on tiny checkpoints. The gateway's own tests cover what a scripted service can. */
-import { startEngine } from "@slipstream/engine";
-import { startGateway } from "@slipstream/gateway";
-import { Clients, servedModel, startScriptedGateway, WAYS } from "@slipstream/gateway/testing";
+import { servedModel, startScriptedGateway, WAYS } from "@slipstream/gateway/testing";
 import { readTextFiles } from "@slipstream/model";
-import { afterAll, describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { tinyModel } from "./support/reference.ts";
+import { serveEngine } from "./support/served-engine.ts";
 
-async function serve(family, options = {}) {
-  const engine = await startEngine({
-    folder: tinyModel(family),
-    name: family,
-    device: "cpu",
-    threads: 1,
-    kvCacheTokens: 4096,
-    ...options,
-  });
-  const gateway = await startGateway({
-    service: engine,
-    host: "127.0.0.1",
-    port: 0,
-    grpcPort: 0,
-    logger: { info() {}, error: console.error },
-  });
-  const clients = new Clients(gateway);
-  afterAll(async () => {
-    clients.close();
-    await gateway.close(0);
-    await engine.close();
-  });
-  return { engine, clients, ask: (way, fields) => clients.ask(way, fields) };
-}
+const serve = (family, options = {}) => serveEngine({ folder: tinyModel(family), name: family, ...options });
 
 const llama = await serve("llama");
 /** Its output layer has 409 rows, and its tokenizer 386 tokens. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { addonFolder } from "../packages/kernels/src/addon.ts";
 import { ModelCopy } from "./support/model-copy.ts";
-import { FREE_PORTS, liveProcesses, start } from "./support/slipstream-process.ts";
+import { childrenOf, FREE_PORTS, start } from "./support/slipstream-process.ts";
 
 test.each([
   [undefined, ["GPU-a 0.5", "GPU-a 0.5", "GPU-b 1"]],
@@ -17,7 +17,7 @@ test.each([
   const cluster = await start(["cluster", path, "--workers=3", "--threads=1", ...FREE_PORTS], { env });
   onTestFinished(() => cluster.stop());
 
-  const workers = liveProcesses().filter(({ parent, command }) => parent === cluster.pid && / worker /.test(command));
+  const workers = childrenOf(cluster, " worker ");
   const seatOf = ({ pid }) => {
     const variables = readFileSync(`/proc/${pid}/environ`, "utf8").split("\0");
     const own = Object.fromEntries(variables.map((variable) => variable.split("=")));

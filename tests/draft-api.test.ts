@@ -1,38 +1,26 @@
 /** What users see of drafts: counts, stop strings and refusals. */
 import { startEngine } from "@slipstream/engine";
-import { startGateway } from "@slipstream/gateway";
-import { Clients, WAYS } from "@slipstream/gateway/testing";
-import { afterAll, expect, test } from "vitest";
+import { WAYS } from "@slipstream/gateway/testing";
+import { expect, test } from "vitest";
 import { withCheapDrafts } from "./support/drafting.ts";
 import { ModelCopy } from "./support/model-copy.ts";
 import { tinyModel } from "./support/reference.ts";
+import { serveEngine } from "./support/served-engine.ts";
 import { FREE_PORTS, run, start } from "./support/slipstream-process.ts";
 
 const TARGET = { folder: tinyModel("llama"), name: "llama", device: "cpu", threads: 1, kvCacheTokens: 4096 };
 const draftIn = (folder, more) => ({ name: "draft", folder, quantization: "int8", ...more });
 
-async function serve(draft) {
-  const engine = await startEngine({ ...TARGET, draft }, withCheapDrafts());
-  const logger = { info() {}, error: console.error };
-  const gateway = await startGateway({ service: engine, host: "127.0.0.1", port: 0, grpcPort: 0, logger });
-  const clients = new Clients(gateway);
-  afterAll(async () => {
-    clients.close();
-    await gateway.close(0);
-    engine.close();
-  });
-  return { engine, gateway, clients };
-}
-
+const serve = (draft) => serveEngine({ ...TARGET, draft }, withCheapDrafts());
 const plain = await serve("off");
 const drafted = await serve(draftIn(TARGET.folder));
 
 test.each(WAYS)("a stop string inside a draft gives the same reply and counts, by %s", async (way) => {
   const fields = { prompt: "One two", seed: 3, temperature: 1, max_tokens: 60, ignore_eos: true };
-  const whole = [...(await plain.clients.ask(way, fields)).choices[0].text];
+  const whole = [...(await plain.ask(way, fields)).choices[0].text];
   const stop = [whole.slice(-24, -16).join("")];
-  const expected = await plain.clients.ask(way, { ...fields, stop });
-  const { choices, usage } = await drafted.clients.ask(way, { ...fields, stop });
+  const expected = await plain.ask(way, { ...fields, stop });
+  const { choices, usage } = await drafted.ask(way, { ...fields, stop });
   const { drafts, ...counts } = usage;
   expect(choices).toMatchObject([
     { text: expected.choices[0].text, tokens: expected.choices[0].tokens, finish: "stop" },

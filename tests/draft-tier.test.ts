@@ -234,7 +234,7 @@ describe("an engine's tokens and log-probabilities", () => {
     let count = 0;
     interceptMessages((body) => !body.draftOffer && ++count % 17 === 0);
     await drafted(2);
-    for (const { draftWorker } of hosts) expect(draftWorker.load().draftedTokens).toBeGreaterThan(0);
+    for (const { draftWorker } of hosts) await expect.poll(() => draftWorker.load().draftedTokens).toBeGreaterThan(0);
   });
 
   test("are the same with one that sends nonsense", async () => {
@@ -243,7 +243,7 @@ describe("an engine's tokens and log-probabilities", () => {
     await draftWorker.close();
     const babbler = await addBabbler(sent("draftOffer")[0]);
     await drafted(1);
-    expect(babbler.answered).toBeGreaterThan(0);
+    await expect.poll(() => babbler.answered).toBeGreaterThan(0);
   });
 
   test("are the same with one that joins in mid-stream, and the stream uses it", async () => {
@@ -258,13 +258,13 @@ describe("an engine's tokens and log-probabilities", () => {
       });
       const { tokens, logprobs } = await transcript(engine, request, join);
       expect((await complete(plain, request)).answer).toMatchObject({ tokens, logprobs });
-      expect(host.draftWorker.load().draftedTokens).toBeGreaterThan(0);
+      await expect.poll(() => host.draftWorker.load().draftedTokens).toBeGreaterThan(0);
     });
   });
 
   test("are the same past the draft model's context", async () => {
     const { draftWorker } = await addDraftWorker(nats.url, { maxModelTokens: 110 });
     await drafted(1);
-    expect(draftWorker.load().draftedTokens).toBeGreaterThan(0);
+    await expect.poll(() => draftWorker.load().draftedTokens).toBeGreaterThan(0);
   });
 });

@@ -1,8 +1,17 @@
 import { NATS, startServer } from "@slipstream/cluster/local";
-import OpenAI from "openai";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { clientOf } from "../scripts/shared/api-client.ts";
 import { tinyModel } from "./support/reference.ts";
-import { CHAT_MODEL, FREE_PORTS, liveProcesses, run, type Server, start } from "./support/slipstream-process.ts";
+import {
+  CHAT_MODEL,
+  childrenOf,
+  FREE_PORTS,
+  metricOf,
+  run,
+  type Server,
+  start,
+  survivorsOf,
+} from "./support/slipstream-process.ts";
 
 const SMALL = ["--threads", "1", "--kv-cache-tokens", "1024"];
 const [MISTRAL, GPT2] = [tinyModel("mistral").path, tinyModel("gpt2").path];
@@ -14,7 +23,7 @@ afterAll(() => nats.child.stop());
 
 /** Every token with its scores, and how the stream ended. `midway` runs after a few tokens. */
 async function story({ httpUrl }: Server, temperature: number, midway?: () => unknown) {
-  const stream = await new OpenAI({ baseURL: `${httpUrl}/v1`, apiKey: "none", maxRetries: 0 }).completions.create({
+  const stream = await clientOf(httpUrl).completions.create({
     ...{ model: "mine", prompt: "Once upon a time", temperature, seed: 1, max_tokens: 48, logprobs: 2 },
     ...{ stream: true, ignore_eos: true, repetition_penalty: 1.2 },
   });
@@ -30,10 +39,7 @@ async function story({ httpUrl }: Server, temperature: number, midway?: () => un
   return { tokens, scores, reasons };
 }
 
-async function metric({ httpUrl }: Server, name: string): Promise<number> {
-  const text = await (await fetch(`${httpUrl}/metrics`)).text();
-  return Number(new RegExp(`^slipstream_${name}\\b\\S* (\\S+)$`, "m").exec(text)?.[1]);
-}
+const metric = (server: Server, name: string) => metricOf(server, `slipstream_${name}`);
 
 describe("a worker with draft workers", () => {
   let gateway: Server;
@@ -76,9 +82,12 @@ describe("a worker with draft workers", () => {
     await expect.poll(draftWorkers).toBe(1);
     await expect.poll(() => metric(draftWorker, "draft_worker_sequences")).toBe(0);
     const accepted = await metric(worker, "drafts_accepted_total");
-    expect(await story(gateway, 0)).toEqual(expected[0]);
-    expect(await metric(worker, "drafts_accepted_total")).toBeGreaterThan(accepted);
-    expect(await metric(draftWorker, "draft_worker_tokens_total")).toBeGreaterThan(24);
+    const usesDrafts = async () =>
+      (await metric(worker, "drafts_accepted_total")) > accepted &&
+      (await metric(draftWorker, "draft_worker_tokens_total")) > 24;
+    // A verifier never waits for drafts, so on a busy machine a whole story may pass without one.
+    do expect(await story(gateway, 0)).toEqual(expected[0]);
+    while (!(await usesDrafts()));
     await draftWorker.stop();
   });
 
@@ -105,8 +114,7 @@ describe("cluster --draft", () => {
 
   test("runs draft workers, serves on without them, and leaves no process", async () => {
     const server = await start(cluster("--draft", MISTRAL, "--draft-workers", "2"));
-    const children = liveProcesses().filter(({ parent }) => parent === server.pid);
-    const drafting = children.filter(({ command }) => command.includes(" draft-worker "));
+    const [children, drafting] = [childrenOf(server), childrenOf(server, " draft-worker ")];
     expect(drafting).toHaveLength(2);
     await expect.poll(() => server.output.stderr.match(/a draft worker joined/g)?.length).toBe(2);
     const drafted = await story(server, 0.7);
@@ -115,9 +123,7 @@ describe("cluster --draft", () => {
     await expect.poll(() => server.output.stderr.match(/a draft-worker ended by SIGKILL/g)?.length).toBe(2);
     expect(await story(server, 0.7)).toEqual(drafted);
     expect((await server.stop()).code).toBe(0);
-    await expect
-      .poll(() => liveProcesses().filter(({ group }) => children.some(({ pid }) => pid === group)))
-      .toEqual([]);
+    await expect.poll(() => survivorsOf(children)).toEqual([]);
   });
 
   test.each([

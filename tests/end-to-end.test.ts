@@ -1,9 +1,18 @@
 import { execSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { freshSettings, NATS, REDIS, startServer } from "@slipstream/cluster/local";
-import OpenAI from "openai";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { CHAT_MODEL, FREE_PORTS, liveProcesses, run, type Server, start } from "./support/slipstream-process.ts";
+import { clientOf } from "../scripts/shared/api-client.ts";
+import { TINY_MODEL } from "../scripts/shared/models.ts";
+import {
+  CHAT_MODEL,
+  childrenOf,
+  FREE_PORTS,
+  run,
+  type Server,
+  start,
+  survivorsOf,
+} from "./support/slipstream-process.ts";
 
 const QUESTION = "What is the capital of France?";
 const SMALL_CACHE = ["--kv-cache-tokens", "4096"];
@@ -13,9 +22,7 @@ beforeAll(async () => {
   serve = await start(["serve", CHAT_MODEL, ...FREE_PORTS, ...SMALL_CACHE], { env: { SLIPSTREAM_API_KEY: "key" } });
 });
 
-function openai({ httpUrl }: Server): OpenAI {
-  return new OpenAI({ baseURL: `${httpUrl}/v1`, apiKey: "key", maxRetries: 0 });
-}
+const openai = ({ httpUrl }: Server) => clientOf(httpUrl, "key");
 
 /** A sampled story, token by token. `midway` runs when it has begun. */
 async function story(server: Server, seed: number, midway?: () => void) {
@@ -36,20 +43,12 @@ async function story(server: Server, seed: number, midway?: () => void) {
   return { tokens, fingerprints };
 }
 
-async function startCluster(workers: number, ...flags: string[]) {
-  const cluster = await start([
-    "cluster",
-    CHAT_MODEL,
-    "--workers",
-    `${workers}`,
-    ...FREE_PORTS,
-    ...SMALL_CACHE,
-    ...flags,
-  ]);
-  const children = liveProcesses().filter(({ parent }) => parent === cluster.pid);
+async function startCluster(model: string, workers: number, ...flags: string[]) {
+  const cluster = await start(["cluster", model, `--workers=${workers}`, ...FREE_PORTS, ...SMALL_CACHE, ...flags]);
+  const children = childrenOf(cluster);
   expect(children).toHaveLength(workers + 2);
-  const named = (word: string) => children.filter(({ command }) => command.includes(word)).map(({ pid }) => pid);
-  const survivors = () => liveProcesses().filter(({ group }) => children.some(({ pid }) => pid === group));
+  const named = (word: string) => childrenOf(cluster, word).map(({ pid }) => pid);
+  const survivors = () => survivorsOf(children);
   return { cluster, children, workerPids: named(" worker "), natsPid: named("nats-server")[0], survivors };
 }
 
@@ -99,7 +98,7 @@ describe("serve", () => {
 
 describe("cluster", () => {
   test("gives the tokens that serve gives, even as a worker is killed, and ends with its last worker", async () => {
-    const { cluster, workerPids, survivors } = await startCluster(2);
+    const { cluster, workerPids, survivors } = await startCluster(CHAT_MODEL, 2);
     const expected = await Promise.all([story(serve, 1), story(serve, 2)]);
     expect(await Promise.all([story(cluster, 1), story(cluster, 2)])).toEqual(expected);
     // Each worker has one of the two streams.
@@ -115,7 +114,7 @@ describe("cluster", () => {
   });
 
   test.each(["SIGINT", "SIGKILL"])("leaves no process after %s, and never shows its password", async (signal) => {
-    const { cluster, children, survivors } = await startCluster(1);
+    const { cluster, children, survivors } = await startCluster(TINY_MODEL, 1);
     const { code, stdout, stderr } = await cluster.stop(signal);
     expect(code).toBe(signal === "SIGINT" ? 0 : null);
     await expect.poll(survivors).toEqual([]);
@@ -123,7 +122,7 @@ describe("cluster", () => {
   });
 
   test("ends, and leaves no process, when NATS dies", async () => {
-    const { cluster, natsPid, survivors } = await startCluster(1, "--log-level", "silent");
+    const { cluster, natsPid, survivors } = await startCluster(TINY_MODEL, 1, "--log-level", "silent");
     process.kill(natsPid, "SIGKILL");
     expect(await cluster.ended).toMatchObject({ code: 1, stderr: "error: nats-server ended by SIGKILL\n" });
     await expect.poll(survivors).toEqual([]);
@@ -153,7 +152,7 @@ test("with neither broker up, every role is live and a gateway is ready", async 
   const [nats, redis] = [await freshSettings(), await freshSettings()];
   const env = { SLIPSTREAM_NATS: NATS.url(nats), SLIPSTREAM_REDIS: REDIS.url(redis) };
   const gateway = await start(["gateway", ...FREE_PORTS], { env });
-  const worker = await start(["worker", CHAT_MODEL, "--port", "0", ...SMALL_CACHE], { env });
+  const worker = await start(["worker", TINY_MODEL, "--port", "0", ...SMALL_CACHE], { env });
   const probes = [gateway, worker].flatMap(({ httpUrl }) => [`${httpUrl}/healthz`, `${httpUrl}/readyz`]);
   expect(await Promise.all(probes.map(async (url) => (await fetch(url)).status))).toEqual([200, 200, 200, 503]);
   for (const { code, stdout, stderr } of [await gateway.stop(), await worker.stop()]) {

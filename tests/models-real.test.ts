@@ -2,11 +2,10 @@ import { type ModelFolder, resolveModel } from "@slipstream/model";
 import { beforeAll, describe, expect, it } from "vitest";
 import { buildModel } from "../packages/engine/src/architectures/index.ts";
 import {
+  expectLogprobsAsInTransformers,
   expectTextAsInTransformers,
-  logprobErrors,
   modelBackends,
   readReference,
-  tolerance,
 } from "./support/reference.ts";
 
 describe.each([
@@ -24,9 +23,7 @@ describe.each([
     async (_name, backend) => {
       const { program, vocabularySize } = await buildModel(folder);
       expect(vocabularySize).toBe(reference.vocabularySize);
-      const errors = await logprobErrors(backend, program, reference);
-      expect(errors.max).toBeLessThan(tolerance(backend, reference).max);
-      expect(errors.mean).toBeLessThan(tolerance(backend, reference).mean);
+      await expectLogprobsAsInTransformers(backend, program, reference);
     },
   );
 

@@ -3,7 +3,15 @@ import { describe, expect, it } from "vitest";
 import { buildModel } from "../packages/engine/src/architectures/index.ts";
 import { readRope } from "../packages/engine/src/architectures/rope.ts";
 import { ModelCopy } from "./support/model-copy.ts";
-import { FAMILIES, logprobErrors, modelBackends, readReference, tinyModel, tolerance } from "./support/reference.ts";
+import {
+  expectLogprobsAsInTransformers,
+  FAMILIES,
+  logprobErrors,
+  modelBackends,
+  readReference,
+  tinyModel,
+  tolerance,
+} from "./support/reference.ts";
 
 function withRopeBase(factor) {
   return (program, config) => {
@@ -44,24 +52,18 @@ const FAULTS = [
 /** A family's tiny checkpoint under other config keys, which its reference names. */
 const VARIANTS = ["linear-rope", "yarn", "yarn-tuned", "unnormalised-experts"];
 
-async function expectAsInTransformers(backend, program, reference) {
-  const errors = await logprobErrors(backend, program, reference);
-  expect(errors.max).toBeLessThan(tolerance(backend, reference).max);
-  expect(errors.mean).toBeLessThan(tolerance(backend, reference).mean);
-}
-
 describe.each(modelBackends())("tiny checkpoints on %s", (_, backend) => {
   it.each(FAMILIES)("%s gives the log-probabilities of float32 transformers over 300 positions", async (family) => {
     const reference = readReference(family);
     const { program, vocabularySize } = await buildModel(tinyModel(family));
     expect(vocabularySize).toBe(reference.vocabularySize);
-    await expectAsInTransformers(backend, program, reference);
+    await expectLogprobsAsInTransformers(backend, program, reference);
   });
 
   it.each(VARIANTS)("so does the variant %s", async (variant) => {
     const reference = readReference(variant);
     const { program } = await buildModel(new ModelCopy(reference.family).set(reference.keys));
-    await expectAsInTransformers(backend, program, reference);
+    await expectLogprobsAsInTransformers(backend, program, reference);
   });
 
   it.each(FAULTS)("%s with %s breaks the tolerance", async (family, _fault, damage) => {

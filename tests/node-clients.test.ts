@@ -8,6 +8,7 @@ import OpenAI from "openai";
 import { zodFunction, zodResponseFormat } from "openai/helpers/zod";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { z } from "zod";
+import { clientOf } from "../scripts/shared/api-client.ts";
 import { CHAT_MODEL, FREE_PORTS, type Server, start } from "./support/slipstream-process.ts";
 
 const QUESTION = "What is the capital of France?";
@@ -29,7 +30,7 @@ describe.each([["serve"], ["cluster", "--workers", "1"]])("%s", (command, ...fla
   beforeAll(async () => {
     server = await start([command, model, ...flags, ...FLAGS]);
     baseURL = `${server.httpUrl}/v1`;
-    openai = new OpenAI({ baseURL, apiKey, maxRetries: 0 });
+    openai = clientOf(server.httpUrl, apiKey);
     answer = await openai.chat.completions.create({ model, messages, temperature: 0 });
   });
   afterAll(() => server?.stop());

@@ -1,18 +1,17 @@
 import { once } from "node:events";
-import { copyFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { connectGrpc, NARROW, openStream, readStream } from "../scripts/shared/raw-clients.ts";
 import { makeCertificate } from "./support/certificate.ts";
+import { scratchFolder } from "./support/folders.ts";
 import { tinyModel } from "./support/reference.ts";
 import { FREE_PORTS, run, start } from "./support/slipstream-process.ts";
 
 const SERVE = ["serve", tinyModel("llama").path, "--threads", "1", "--kv-cache-tokens", "4096", ...FREE_PORTS];
 const [OLD, NEW, OTHER] = ["old", "new", "other"].map((name) => `${name}-key-0123456789`);
-const folder = mkdtempSync(join(tmpdir(), "slipstream-keys-"));
-afterAll(() => rmSync(folder, { recursive: true }));
+const folder = scratchFolder(afterAll);
 
 function keysFile(name, text) {
   writeFileSync(join(folder, name), text);
@@ -88,16 +87,23 @@ test("a bad setting is one line, before the model loads", async () => {
   }
 });
 
-test("on SIGTERM a server turns unready, then refuses new requests, and finishes even an unread stream", async () => {
-  const server = await start([...SERVE, "--drain-delay", "3", "--drain-timeout", "600"]);
-  const probe = async (path) => (await fetch(server.httpUrl + path)).status;
+const statusOf = async ({ httpUrl }, path) => (await fetch(httpUrl + path)).status;
+
+test("on SIGTERM a server turns unready, and serves on through --drain-delay", async () => {
+  const server = await start([...SERVE, "--drain-delay", "600"]);
+  void server.stop();
+  await expect.poll(() => statusOf(server, "/readyz")).toBe(503);
+  expect([await statusOf(server, "/healthz"), (await complete(server, "")).status]).toEqual([200, 200]);
+  await server.stop("SIGKILL");
+});
+
+test("after that delay it refuses new requests, and finishes even an unread stream", async () => {
+  const server = await start([...SERVE, "--drain-delay", "0.1", "--drain-timeout", "600"]);
   const session = connectGrpc(server.grpcAddress, NARROW);
   const unread = openStream(session, { prompts: [{ text: "Hi" }], parameters: { maxTokens: 900, ignoreEos: true } });
   await once(unread, "response");
   const ended = server.stop();
-  await expect.poll(() => probe("/readyz")).toBe(503);
-  expect([await probe("/healthz"), await probe("/v1/models")]).toEqual([200, 200]);
-  await expect.poll(() => probe("/v1/models")).toBe(503);
+  await expect.poll(() => statusOf(server, "/v1/models")).toBe(503);
   expect((await complete(server, "")).headers.get("retry-after")).toBe("1");
   expect(await readStream(unread)).toBe("ok");
   session.close();

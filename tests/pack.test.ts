@@ -9,17 +9,16 @@ import {
   utimesSync,
   writeFileSync,
 } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildModel, streamableFolder, writePack } from "@slipstream/engine";
 import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { scratchFolder } from "./support/folders.ts";
 import { ModelCopy } from "./support/model-copy.ts";
 import { FAMILIES, modelBackends, tinyModel } from "./support/reference.ts";
 import { mixedRequests, together, withEngine } from "./support/same-tokens.ts";
 
-const root = mkdtempSync(join(tmpdir(), "slipstream-pack-"));
-afterAll(() => rmSync(root, { recursive: true }));
+const root = scratchFolder(afterAll);
 const newPath = () => mkdtempSync(join(root, "folder-"));
 
 const requests = mixedRequests(8);

@@ -1,17 +1,16 @@
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildModel, streamableFolder, writeCalibratedPack, writePack } from "@slipstream/engine";
 import { loadTextCodec, readTextFiles } from "@slipstream/model";
 import { afterAll, describe, expect, test, vi } from "vitest";
 import { readCalibrationText } from "../packages/engine/src/predictor/calibration-text.ts";
 import { requestOf } from "../packages/engine/src/testing/requests.ts";
+import { scratchFolder } from "./support/folders.ts";
 import { tinyModel } from "./support/reference.ts";
 import { aloneAndCold, mixedRequests, together, withEngine } from "./support/same-tokens.ts";
 import { FREE_PORTS, run } from "./support/slipstream-process.ts";
 
-const root = mkdtempSync(join(tmpdir(), "slipstream-predictor-"));
-afterAll(() => rmSync(root, { recursive: true }));
+const root = scratchFolder(afterAll);
 let paths = 0;
 const newPath = () => join(root, String(paths++));
 

@@ -1,9 +1,8 @@
-import { backendsUnderTest } from "@slipstream/kernels/testing";
 import { beforeAll, describe, expect, test } from "vitest";
 import { GREEDY, requestOf } from "../packages/engine/src/testing/requests.ts";
 import { erratic, scriptedDrafter } from "../packages/engine/src/testing/scripted-drafter.ts";
 import { withCheapDrafts } from "./support/drafting.ts";
-import { tinyModel } from "./support/reference.ts";
+import { quickBackends, tinyModel } from "./support/reference.ts";
 import {
   aloneAndCold,
   mixedRequests,
@@ -18,10 +17,10 @@ const logitBias = [5, 6, 7].map((token) => ({ token, bias: 100 }));
 const repetitive = requestOf([5, 6], { maxTokens: 70, sampling: { ...GREEDY, temperature: 1, logitBias } });
 const requests = [...mixedRequests(70), repetitive].map((request, index) => ({ ...request, id: String(index) }));
 
-/** Each device's best back end. Emulated ones would take minutes, so they run only when asked for by name. */
-const backends = backendsUnderTest()
-  .filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS)
-  .filter((backend, index, all) => all.findIndex(({ device }) => device === backend.device) === index);
+/** Each device's best back end. */
+const backends = quickBackends().filter(
+  (backend, index, all) => all.findIndex(({ device }) => device === backend.device) === index,
+);
 
 /** A sliding window beside full attention, a sliding window alone, learned positions, and experts. */
 const families = ["qwen2", "mistral", "gpt2", "qwen3_moe"];

@@ -1,5 +1,6 @@
 import { resolveModel } from "@slipstream/model";
 import { expect, test } from "vitest";
+import { CHAT_MODEL } from "../scripts/shared/models.ts";
 import {
   aloneAndCold,
   mixedRequests,
@@ -10,7 +11,7 @@ import {
 } from "./support/same-tokens.ts";
 
 test("SmolLM2-135M gives the same bits alone as batched, chunked, cached, preempted and resumed", async () => {
-  const folder = await resolveModel("HuggingFaceTB/SmolLM2-135M-Instruct", { weights: true });
+  const folder = await resolveModel(CHAT_MODEL, { weights: true });
   const requests = mixedRequests(34);
   const alone = await withEngine({ folder, device: "cpu", threads: 1 }, (engine) => aloneAndCold(engine, requests));
 

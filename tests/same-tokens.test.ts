@@ -1,6 +1,5 @@
-import { backendsUnderTest } from "@slipstream/kernels/testing";
 import { beforeAll, describe, expect, test } from "vitest";
-import { FAMILIES, tinyModel } from "./support/reference.ts";
+import { FAMILIES, quickBackends, tinyModel } from "./support/reference.ts";
 import {
   aloneAndCold,
   mixedRequests,
@@ -27,10 +26,7 @@ function casesOf(backend, index, backends) {
   );
 }
 
-// Emulated back ends would take minutes, so they run only when asked for by name.
-const backends = backendsUnderTest().filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS);
-
-describe.each(backends.flatMap(casesOf))("%s", (_, model) => {
+describe.each(quickBackends().flatMap(casesOf))("%s", (_, model) => {
   let alone: Awaited<ReturnType<typeof aloneAndCold>>;
   beforeAll(async () => {
     alone = await withEngine(model, (engine) => aloneAndCold(engine, requests));

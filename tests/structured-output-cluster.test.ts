@@ -1,14 +1,14 @@
-import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { isValid, SCHEMAS } from "../packages/engine/src/testing/schemas.ts";
-import { CHAT_MODEL, FREE_PORTS, liveProcesses, start } from "./support/slipstream-process.ts";
+import { clientOf } from "../scripts/shared/api-client.ts";
+import { CHAT_MODEL, childrenOf, FREE_PORTS, start } from "./support/slipstream-process.ts";
 
 const FLAGS = [...FREE_PORTS, "--kv-cache-tokens", "4096"];
 const schema = { type: "array", items: SCHEMAS.sentiment, minItems: 3, maxItems: 3 };
 
 /** `midway` runs once some of it has come. */
 async function reviews({ httpUrl }, seed, midway = () => {}) {
-  const stream = await new OpenAI({ baseURL: `${httpUrl}/v1`, apiKey: "none", maxRetries: 0 }).chat.completions.create({
+  const stream = await clientOf(httpUrl).chat.completions.create({
     messages: [{ role: "user", content: "Rate three films, in JSON." }],
     response_format: { type: "json_schema", json_schema: { name: "reviews", schema } },
     ...{ stream: true, seed, temperature: 1, max_tokens: 400 },
@@ -32,7 +32,7 @@ test("a cluster gives the JSON that serve gives, even as a worker is killed", as
   });
   expect([refused.status, (await refused.json()).error.param]).toEqual([400, "guided_json"]);
 
-  const worker = liveProcesses().find(({ parent, command }) => parent === cluster.pid && command.includes(" worker "));
+  const [worker] = childrenOf(cluster, " worker ");
   const kill = () => process.kill(worker.pid, "SIGKILL");
   expect(await Promise.all([reviews(cluster, 1), reviews(cluster, 2, kill)])).toEqual(expected);
   await cluster.stop();

@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type LocalServer, NATS, REDIS, startServer } from "@slipstream/cluster/local";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { samplesOf } from "../scripts/shared/api-client.ts";
+import { scratchFolder } from "./support/folders.ts";
 import { startReceiver } from "./support/otlp-receiver.ts";
 import { tinyModel } from "./support/reference.ts";
-import { FREE_PORTS, run, type Server, start } from "./support/slipstream-process.ts";
+import { FREE_PORTS, metricOf, run, type Server, start } from "./support/slipstream-process.ts";
 
 const MODEL = [tinyModel("llama").path, "--threads", "1", "--kv-cache-tokens", "4096"];
 const CLIENT_SPAN = "00f067aa0ba902b7";
@@ -14,7 +15,6 @@ const KEY = "key-that-must-stay-secret";
 const SECRET = "zebra-marmalade";
 
 const scrape = async ({ httpUrl }) => (await fetch(`${httpUrl}/metrics`)).text();
-const sample = (text, name) => Number(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)$`, "m").exec(text)?.[1]);
 const linesOf = ({ output }) => output.stderr.split("\n").filter(Boolean).map(JSON.parse);
 
 function ask({ httpUrl }, body, headers = {}, path = "/v1/completions") {
@@ -23,13 +23,13 @@ function ask({ httpUrl }, body, headers = {}, path = "/v1/completions") {
   const reply = fetch(httpUrl + path, {
     method: "POST",
     headers: { "content-type": "application/json", authorization: `Bearer ${KEY}`, traceparent, ...headers },
-    body: typeof body === "string" ? body : JSON.stringify({ max_tokens: 64, ignore_eos: true, ...body }),
+    body: typeof body === "string" ? body : JSON.stringify({ seed: 1, max_tokens: 64, ignore_eos: true, ...body }),
   });
   return { traceId, reply };
 }
 
 describe("a cluster of real processes", () => {
-  const folder = mkdtempSync(join(tmpdir(), "slipstream-keys-"));
+  const folder = scratchFolder(afterAll);
   const outputs = [];
   let receiver: Awaited<ReturnType<typeof startReceiver>>;
   let brokers: LocalServer[];
@@ -54,13 +54,12 @@ describe("a cluster of real processes", () => {
     ]);
     await vi.waitUntil(() => gateway.output.stderr.match(/a worker joined/g)?.length === 2, 30_000);
     for (const worker of workers) {
-      await vi.waitUntil(async () => sample(await scrape(worker), "slipstream_draft_workers") === 1, 30_000);
+      await vi.waitUntil(async () => (await metricOf(worker, "slipstream_draft_workers")) === 1, 30_000);
     }
   });
   afterAll(async () => {
     await Promise.all(brokers.map(({ child }) => child.stop()));
     receiver.close();
-    rmSync(folder, { recursive: true });
   });
 
   test("makes one trace from the client's, through gateway, NATS, worker and draft worker", async () => {
@@ -87,22 +86,18 @@ describe("a cluster of real processes", () => {
     await expect
       .poll(async () => (await (await ask(gateway, body).reply).json()).usage.prompt_tokens_details.cached_tokens)
       .toBeGreaterThan(0);
-    const text = await scrape(gateway);
-    const requests = sample(text, "gen_ai_server_request_duration_count");
+    const requests = await metricOf(gateway, "gen_ai_server_request_duration_count");
     expect(requests).toBeGreaterThanOrEqual(3);
-    expect(sample(text, "gen_ai_server_time_to_first_token_count")).toBe(requests);
-    expect(sample(text, "slipstream_tokens_output_total")).toBe(500 + 64 * (requests - 1));
-    expect(sample(text, "slipstream_tokens_cached_total")).toBeGreaterThan(0);
-    expect(text).toMatch(/^gen_ai_server_time_per_output_token_bucket\{.*le="0.00125"/m);
-    const ofWorker = await scrape(workers[0]);
+    expect(await metricOf(gateway, "gen_ai_server_time_to_first_token_count")).toBe(requests);
+    expect(await metricOf(gateway, "slipstream_tokens_output_total")).toBe(500 + 64 * (requests - 1));
+    expect(await metricOf(gateway, "slipstream_tokens_cached_total")).toBeGreaterThan(0);
+    expect(await scrape(gateway)).toMatch(/^gen_ai_server_time_per_output_token_bucket\{.*le="0.00125"/m);
     for (const name of ["requests_running", "requests_waiting", "kv_cache_usage"]) {
-      expect(sample(ofWorker, `slipstream_${name}`)).toBe(0);
+      await expect.poll(() => metricOf(workers[0], `slipstream_${name}`)).toBe(0);
     }
-    const [proposed, accepted] = ["proposed", "accepted"].map((name) =>
-      sample(ofWorker, `slipstream_drafts_${name}_total`),
-    );
-    expect(proposed).toBeGreaterThanOrEqual(accepted);
-    expect(sample(await scrape(draftWorker), "process_memory_usage")).toBeGreaterThan(1e7);
+    const accepted = await metricOf(workers[0], "slipstream_drafts_accepted_total");
+    expect(await metricOf(workers[0], "slipstream_drafts_proposed_total")).toBeGreaterThanOrEqual(accepted);
+    expect(await metricOf(draftWorker, "process_memory_usage")).toBeGreaterThan(1e7);
 
     const latest = (name) => receiver.metrics().findLast((metric) => metric.name === name);
     await expect
@@ -113,10 +108,7 @@ describe("a cluster of real processes", () => {
 
   test("counts a resumption, and names both workers", async () => {
     const countResumptions = async () =>
-      [...(await scrape(gateway)).matchAll(/^slipstream_resumptions_total\{.*\} (\d+)$/gm)].reduce(
-        (sum, [, count]) => sum + Number(count),
-        0,
-      );
+      (await samplesOf(gateway.httpUrl, "slipstream_resumptions_total")).reduce((sum, count) => sum + count, 0);
     const before = await countResumptions();
     const { traceId, reply } = ask(gateway, { prompt: SECRET, n: 32, max_tokens: 900, stream: true });
     const response = await reply;

@@ -1,6 +1,6 @@
 import { fileURLToPath } from "node:url";
 import { Child } from "@slipstream/cluster/local";
-import { clientOf } from "./api-client.ts";
+import { clientOf, samplesOf } from "./api-client.ts";
 import { until } from "./until.ts";
 
 export const COMMAND = fileURLToPath(new URL("../../dist/slipstream.js", import.meta.url));
@@ -47,9 +47,7 @@ export function grpcAddressOf({ lines }: Role): string {
 
 /** The sum of a role's samples of one metric. */
 export async function scrape({ url }: Role, name: string): Promise<number> {
-  const text = await (await fetch(`${url}/metrics`, { headers: { connection: "close" } })).text();
-  const samples = [...text.matchAll(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)$`, "gm"))];
-  return samples.reduce((sum, [, value]) => sum + Number(value), 0);
+  return (await samplesOf(url, name)).reduce((sum, sample) => sum + sample, 0);
 }
 
 /** Resolves once a gateway has heard from a worker. */

@@ -2,11 +2,12 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { packagePath } from "@slipstream/protocol";
 import { expect, test } from "vitest";
+import { clientOf } from "../../scripts/shared/api-client.ts";
 import { Container, newAddress, newVolume } from "./support/container.ts";
 import { MOCK_MODEL, startHub } from "./support/hub.ts";
 import { DOCKERFILE, STAGED } from "./support/image.ts";
 import { exec, newFolder } from "./support/programs.ts";
-import { openai, runBatch, streamChat } from "./support/requests.ts";
+import { runBatch, streamChat } from "./support/requests.ts";
 
 /** The libraries of Debian's slim image, and of Node's own, that an addon may need. */
 const BASE_LIBRARIES = /^(libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|ld-linux.*)\.so/;
@@ -65,7 +66,7 @@ test("Compose's services turn healthy, stream an answer and run a batch", async 
   };
   await Promise.all(hosts.map(run));
   const [gateway] = hosts.find(([, name]) => name === "gateway");
-  const client = openai(`http://${gateway}:8000`, KEYS.API_KEY);
+  const client = clientOf(`http://${gateway}:8000`, KEYS.API_KEY);
   await streamChat(client);
   await runBatch(client);
 });

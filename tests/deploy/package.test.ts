@@ -4,10 +4,11 @@ import { pathToFileURL } from "node:url";
 import { packagePath } from "@slipstream/protocol";
 import { beforeAll, expect, test } from "vitest";
 import manifest from "../../package.json";
+import { clientOf } from "../../scripts/shared/api-client.ts";
 import { tinyModel } from "../support/reference.ts";
 import { TOOLS } from "./support/image.ts";
 import { Daemon, exec, newFolder } from "./support/programs.ts";
-import { BATCH, expectBatchResults, openai, runBatch, streamChat, structuredAnswer } from "./support/requests.ts";
+import { BATCH, expectBatchResults, runBatch, streamChat, structuredAnswer } from "./support/requests.ts";
 
 const NODES = { own: dirname(process.execPath), 24: join(TOOLS, "node24/bin") };
 /** It holds what was last committed. */
@@ -46,9 +47,9 @@ class Install {
   async serve(command: "serve" | "cluster"): Promise<string> {
     const server = new Daemon("slipstream", [command, MODEL, "--port=0", "--grpc-port=0"], this.env);
     const url = await server.until(() => /^ {2}HTTP {2}(\S+)$/m.exec(server.output)?.[1]);
-    await streamChat(openai(url));
-    await structuredAnswer(openai(url));
-    if (command === "cluster") await runBatch(openai(url));
+    await streamChat(clientOf(url));
+    await structuredAnswer(clientOf(url));
+    if (command === "cluster") await runBatch(clientOf(url));
     for (const file of ["", "status.js", "status.css"]) expect((await fetch(`${url}/${file}`)).status).toBe(200);
     await server.child.stop();
     expect(server.ending, server.output).toBe("with status 0");

@@ -1,20 +1,13 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { NATS, REDIS, startServer } from "@slipstream/cluster/local";
 import { beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { clientOf } from "../../scripts/shared/api-client.ts";
 import { makeCertificate } from "../support/certificate.ts";
 import { ControlPlane } from "./support/control-plane.ts";
 import { CONTEXT_TOKENS, MOCK_MODEL, startHub } from "./support/hub.ts";
 import { Pods } from "./support/pods.ts";
 import { startPrometheus } from "./support/prometheus.ts";
-import {
-  CHAT,
-  endlessStream,
-  generateByGrpc,
-  openai,
-  runBatch,
-  streamChat,
-  structuredAnswer,
-} from "./support/requests.ts";
+import { CHAT, endlessStream, generateByGrpc, runBatch, streamChat, structuredAnswer } from "./support/requests.ts";
 
 const plane = await new ControlPlane().start();
 const { hub, endpoint } = await startHub();
@@ -26,7 +19,7 @@ describe("with the included brokers and generated keys", () => {
   let keys: Record<string, string>;
   let prometheus: Awaited<ReturnType<typeof startPrometheus>>;
   const urlOf = (pod) => `http://${pods.address(pod)}:8000`;
-  const client = (pod = pods.of("gateway")[0]) => openai(urlOf(pod), keys["api-key"]);
+  const client = (pod = pods.of("gateway")[0]) => clientOf(urlOf(pod), keys["api-key"]);
   const status = (pod, key) => fetch(`${urlOf(pod)}/status`, { headers: { authorization: `Bearer ${key}` } });
   const fleet = async (pod = pods.of("gateway")[0]) => (await status(pod, keys["operator-key"])).json();
 
@@ -54,7 +47,7 @@ describe("with the included brokers and generated keys", () => {
   test("every gateway streams the same tokens, and only to a key", async () => {
     const [first, second] = pods.of("gateway");
     expect(await streamChat(client(first))).toEqual(await streamChat(client(second)));
-    await expect(openai(urlOf(first)).chat.completions.create(CHAT)).rejects.toMatchObject({ status: 401 });
+    await expect(clientOf(urlOf(first)).chat.completions.create(CHAT)).rejects.toMatchObject({ status: 401 });
     expect((await status(first, keys["api-key"])).status).toBe(401);
   });
 

@@ -1,20 +1,20 @@
 import { EventEmitter, once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { BatchStore, type StoreOptions } from "@slipstream/cluster/batches";
 import { durableRedis, startServer } from "@slipstream/cluster/local";
 import { startGateway } from "@slipstream/gateway";
-import { readTextFiles, resolveModel } from "@slipstream/model";
 import type { PacedService, TokenChunk, TokenRequest } from "@slipstream/protocol";
 import { FreeEngine, type FreeEngineOptions } from "@slipstream/worker/testing";
-import OpenAI, { toFile } from "openai";
+import { type OpenAI, toFile } from "openai";
 import { expect, onTestFinished } from "vitest";
+import { clientOf } from "../../scripts/shared/api-client.ts";
+import { TINY_MODEL, textFilesOf } from "../../scripts/shared/models.ts";
 import { redisCommand } from "../../scripts/shared/redis-command.ts";
+import { scratchFolder } from "./folders.ts";
 
-export const TINY_MODEL = fileURLToPath(new URL("../fixtures/models/llama", import.meta.url));
-const textFiles = await readTextFiles(await resolveModel(TINY_MODEL, { weights: false }));
+export { clientOf, scratchFolder, TINY_MODEL };
+
+const textFiles = await textFilesOf(TINY_MODEL);
 
 /** An engine that computes nothing, and keeps the requests that `holds` picks waiting. */
 export class GatedEngine extends FreeEngine {
@@ -46,12 +46,6 @@ export class GatedEngine extends FreeEngine {
 }
 
 /** This and all that follows is removed when the test ends. */
-export function scratchFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), "slipstream-batches-"));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
-
 export async function addRedis() {
   const folder = scratchFolder();
   let server = await startServer(durableRedis(folder));
@@ -67,10 +61,6 @@ export async function addRedis() {
       server = await startServer(durableRedis(folder), server.settings);
     },
   };
-}
-
-export function clientOf(httpUrl: string, apiKey = "default"): OpenAI {
-  return new OpenAI({ baseURL: `${httpUrl}/v1`, apiKey, maxRetries: 0 });
 }
 
 /** A gateway in this process. Each API key is its tenant's name. By default no stall of a test costs it a lock. */

@@ -6,6 +6,8 @@ import { FreeEngine, type FreeEngineOptions } from "@slipstream/worker/testing";
 import { expect, onTestFinished, vi } from "vitest";
 import { type Body, Bus } from "../../packages/cluster/src/bus/bus.ts";
 
+export { atToken } from "../../scripts/shared/timed-completion.ts";
+
 export const silent = { info() {}, warn() {} };
 export const never = new AbortController().signal;
 setMaxListeners(0, never);
@@ -60,16 +62,6 @@ export async function transcript(
 /** The transcript of a request that no network touched. */
 export function direct(request: TokenRequest) {
   return transcript(new FreeEngine(), request);
-}
-
-/** Runs the action once, when the stream has come this far. */
-export function atToken(count: number, action: () => unknown): (tokens: number) => unknown {
-  let done = false;
-  return (tokens) => {
-    if (done || tokens < count) return;
-    done = true;
-    return action();
-  };
 }
 
 /** The same service, which also lists the attempts of all its streams. */

@@ -1,17 +1,15 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { safetensors } from "@slipstream/model/testing";
-import { onTestFinished } from "vitest";
+import { scratchFolder } from "./folders.ts";
 import { tinyModel } from "./reference.ts";
 
 /** A tiny model in a temporary folder, to spell differently or to damage. It lasts until the test ends. */
 export class ModelCopy {
-  readonly path = mkdtempSync(join(tmpdir(), "slipstream-model-"));
+  readonly path = scratchFolder();
 
   constructor(family) {
     cpSync(tinyModel(family).path, this.path, { recursive: true });
-    onTestFinished(() => rmSync(this.path, { recursive: true }));
   }
 
   read(name) {

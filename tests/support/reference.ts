@@ -7,7 +7,7 @@ import { expect } from "vitest";
 import { Driver } from "../../packages/kernels/src/testing/driver.ts";
 
 export const FAMILIES = ["llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "gemma3_text", "gpt2", "opt"];
-export const CPU_TOLERANCE = 0.05;
+const CPU_TOLERANCE = 0.05;
 
 const fixture = (path) => fileURLToPath(new URL(`../fixtures/${path}`, import.meta.url));
 
@@ -28,6 +28,12 @@ export async function logprobErrors(backend, program, { tokens, logprobs }) {
   return { max: Math.max(...errors), mean: errors.reduce((sum, error) => sum + error) / errors.length };
 }
 
+export async function expectLogprobsAsInTransformers(backend, program, reference) {
+  const errors = await logprobErrors(backend, program, reference);
+  expect(errors.max).toBeLessThan(tolerance(backend, reference).max);
+  expect(errors.mean).toBeLessThan(tolerance(backend, reference).mean);
+}
+
 export async function expectTextAsInTransformers(folder, { texts, chats }) {
   const codec = await loadTextCodec(await readTextFiles(folder));
   for (const { text, tokens, decoded } of texts) {
@@ -37,16 +43,17 @@ export async function expectTextAsInTransformers(folder, { texts, chats }) {
   for (const { chat, tokens } of chats) expect([...(await codec.encodeChat(chat))]).toEqual(tokens);
 }
 
-// Emulated back ends take minutes over 300 positions, so they run only when asked for by name.
+/** Emulated back ends take minutes over a whole model, so they run only when asked for by name. */
+export const quickBackends = () =>
+  backendsUnderTest().filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS);
+
 export const modelBackends = () =>
-  backendsUnderTest()
-    .filter((backend) => !backend.slow || process.env.SLIPSTREAM_TEST_BACKENDS)
-    .map((backend) => {
-      const { name, device } = backend;
-      const choice = device === "cpu" ? { device, instructionSet: name } : { device };
-      const load = (program, options) => loadRunner(program, { ...options, ...choice });
-      return [name, name === "cuda_host" ? backend : { ...backend, load }];
-    });
+  quickBackends().map((backend) => {
+    const { name, device } = backend;
+    const choice = device === "cpu" ? { device, instructionSet: name } : { device };
+    const load = (program, options) => loadRunner(program, { ...options, ...choice });
+    return [name, name === "cuda_host" ? backend : { ...backend, load }];
+  });
 
 /** A GPU rounds to bf16 as transformers' own bf16 run does, but at other points: it may stray twice as far. */
 export function tolerance({ device }, { bf16Error }) {

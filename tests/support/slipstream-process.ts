@@ -1,11 +1,12 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { fileURLToPath } from "node:url";
 import { afterAll } from "vitest";
+import { samplesOf } from "../../scripts/shared/api-client.ts";
+import { COMMAND } from "../../scripts/shared/role.ts";
 
+export { CHAT_MODEL } from "../../scripts/shared/models.ts";
 /** These tests run the bundle, as users do. `npm test` and `npm run setup` build it. */
-export const COMMAND = fileURLToPath(new URL("../../dist/slipstream.js", import.meta.url));
-export const CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
+export { COMMAND };
 export const FREE_PORTS = ["--port", "0", "--grpc-port", "0"];
 
 export interface Ending {
@@ -69,6 +70,21 @@ export async function start(args: readonly string[], options?: Options): Promise
     const ending = await Promise.race([running.ended, new Promise<void>((resolve) => setTimeout(resolve, 10))]);
     if (ending) throw new Error(`slipstream ${args[0]} ended with status ${ending.code}: ${ending.stderr}`);
   }
+}
+
+/** Its first sample of a metric, or undefined if it has none. */
+export async function metricOf({ httpUrl }: Server, name: string): Promise<number | undefined> {
+  return (await samplesOf(httpUrl, name))[0];
+}
+
+/** The live processes that it started, whose command lines hold `word`. */
+export function childrenOf({ pid }: Running, word = "") {
+  return liveProcesses().filter(({ parent, command }) => parent === pid && command.includes(word));
+}
+
+/** What still lives of these processes, and of all that they started. */
+export function survivorsOf(children: readonly { pid: number }[]) {
+  return liveProcesses().filter(({ group }) => children.some(({ pid }) => pid === group));
 }
 
 /** The processes on this machine that have not ended. */

@@ -1,14 +1,13 @@
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { servedModel, smolTextFiles, startScriptedGateway } from "@slipstream/gateway/testing";
 import { NO_DELIVERIES, SlipstreamError } from "@slipstream/protocol";
-import OpenAI, { toFile } from "openai";
+import { toFile } from "openai";
 import { afterAll, expect, onTestFinished, test } from "vitest";
+import { clientOf } from "../../scripts/shared/api-client.ts";
 import { launchChromium } from "../../scripts/shared/chromium.ts";
+import { scratchFolder } from "../support/folders.ts";
 import { tinyModel } from "../support/reference.ts";
-import { FREE_PORTS, liveProcesses, start } from "../support/slipstream-process.ts";
+import { childrenOf, FREE_PORTS, start } from "../support/slipstream-process.ts";
 
 const MARKUP = '<img src="x" onerror="window.ran = true"><b>bold</b> &amp; 똠 🧑‍🚀';
 const TINY = tinyModel("llama").path;
@@ -66,12 +65,10 @@ test.each([
 });
 
 test("it shows a batch's progress, and the fleet still while Redis hangs", async () => {
-  const data = mkdtempSync(join(tmpdir(), "slipstream-data-"));
-  onTestFinished(() => rmSync(data, { recursive: true }));
-  const cluster = await start(["cluster", TINY, "--workers=1", `--data-dir=${data}`, ...FREE_PORTS]);
+  const cluster = await start(["cluster", TINY, "--workers=1", `--data-dir=${scratchFolder()}`, ...FREE_PORTS]);
   onTestFinished(() => cluster.stop());
   const { page, text } = await open(cluster.httpUrl);
-  const { files, batches } = new OpenAI({ baseURL: `${cluster.httpUrl}/v1`, apiKey: "unused" });
+  const { files, batches } = clientOf(cluster.httpUrl);
   const rows = [1, -1].map((limit) =>
     JSON.stringify({ custom_id: `${limit}`, body: { prompt: "Hi", max_tokens: limit } }),
   );
@@ -83,9 +80,7 @@ test("it shows a batch's progress, and the fleet still while Redis hangs", async
   });
   await text("#batches tbody").toMatch(new RegExp(`^default\\s+${id}.*completed\\s+2 of 2\\s+1$`, "s"));
 
-  const redis = liveProcesses().find(
-    ({ parent, command }) => parent === cluster.pid && command.includes("redis-server"),
-  );
+  const [redis] = childrenOf(cluster, "redis-server");
   process.kill(redis.pid, "SIGSTOP");
   onTestFinished(() => void process.kill(redis.pid, "SIGCONT"));
   await expect.poll(() => page.isVisible("#no-redis")).toBe(true);

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { MockHub } from "@slipstream/model/testing";
 import { afterAll } from "vitest";
-import { MockHub } from "../../../packages/model/src/testing/mock-hub.ts";
 import { tinyModel } from "../../support/reference.ts";
 
-export { MOCK_MODEL } from "../../../packages/model/src/testing/mock-hub.ts";
+export { MOCK_MODEL } from "@slipstream/model/testing";
 
 /** A stream this long lasts until its test ends it. */
 export const CONTEXT_TOKENS = 2 ** 18;

@@ -1,14 +1,10 @@
 import { credentials, Metadata } from "@grpc/grpc-js";
 import { GenerateRequest, InferenceServiceClient } from "@slipstream/protocol/v1";
-import OpenAI, { toFile } from "openai";
+import { type OpenAI, toFile } from "openai";
 import { expect, onTestFinished } from "vitest";
 import { CONTEXT_TOKENS } from "./hub.ts";
 
 export const CHAT = { messages: [{ role: "user", content: "Hello" }], max_tokens: 24, seed: 1, ignore_eos: true };
-
-export function openai(url: string, apiKey = "unused"): OpenAI {
-  return new OpenAI({ baseURL: `${url}/v1`, apiKey, maxRetries: 0 });
-}
 
 /** Waits until a model is listed, and resolves to the tokens of a streamed answer. */
 export async function streamChat(client: OpenAI): Promise<number[]> {

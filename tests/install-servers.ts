@@ -1,6 +1,0 @@
-import { installProgram, SERVERS } from "@slipstream/cluster/local";
-
-/** Runs once before the tests, which start real servers and never skip for want of one. */
-export function setup(): void {
-  for (const server of SERVERS) installProgram(server);
-}
