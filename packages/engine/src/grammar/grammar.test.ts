@@ -112,13 +112,38 @@ test("each string has its own limit, and free text and other strings have none",
   expect([await fits(99, 40, 50, 99), await fits(0, 41, 0, 0), await fits(0, 0, 51, 0)]).toEqual([true, false, false]);
 });
 
-test("with tokens of many bytes, strings fill their limits, and drafts and resuming give the same masks", async () => {
+test.each([
+  [[{ maxLength: 40 }, { type: "string" }]],
+  [[{ maxLength: 300 }, { maxLength: 400 }, { type: "null" }]],
+  [[{ maxLength: 40 }, { const: "1".repeat(60) }]],
+  [[{ maxLength: 400 }, { const: "1".repeat(60) }]],
+  [[{ maxLength: 40 }, { minLength: 60, maxLength: 300 }]],
+  [[{ maxLength: 40 }, { pattern: "^1+$" }]],
+  [[{ maxLength: 40 }, { maxLength: 40 }]],
+])("a string may have the length of any of %j, and no other", async (branches) => {
+  const schema = { anyOf: branches };
+  for (const length of [0, 40, 41, 59, 60, 61, 300, 301, 400, 401]) {
+    for (const text of ["1", "\n"].map((letter) => JSON.stringify(letter.repeat(length)))) {
+      expect(await accepts(json(schema), text), text).toBe(isValid(schema, text));
+    }
+  }
+});
+
+const short = { type: "string", minLength: 3, maxLength: 40 };
+const tagged = (text, kind) => ({ properties: { text, kind: { const: kind } }, required: ["text", "kind"] });
+
+test.each([
+  [{ type: "array", items: short, minItems: 3, maxItems: 3 }, 40],
+  [{ anyOf: [short, { maxLength: 50 }, { type: "string", minLength: 45, maxLength: 48 }] }, 50],
+  [{ anyOf: [short, { minLength: 60, maxLength: 100 }] }, 100],
+  [{ anyOf: [tagged(short, 1), tagged({ type: "string" }, 2)] }, 40],
+])("with long tokens, %j is kept and filled, and drafts and resuming give the same masks", async (schema, longest) => {
   const textFiles = await readTextFiles({ path: packagePath("tests/fixtures/models/llama") });
   const codec = await loadTextCodec(textFiles);
   const vocabularySize = readVocabulary(textFiles).size;
   const real = new Cursors({ textFiles, vocabularySize });
-  const schema = { type: "array", items: { type: "string", minLength: 3, maxLength: 40 }, minItems: 3, maxItems: 3 };
   const opening = { key: "", constraint: constraintOf(json(schema)), stopTokens: codec.endTokens };
+  const [backslash] = await codec.encode("\\", { addSpecialTokens: false });
   const lengths = [];
   for (let seed = 0; seed < 10; seed++) {
     for (const cursor of [0, 1]) await real.open(cursor, opening);
@@ -127,16 +152,17 @@ test("with tokens of many bytes, strings fill their limits, and drafts and resum
       masks.push(await real.masks({ cursor: 0, tokens: tokens.slice(-1), drafts: [] }));
       const allowed = [...Array(vocabularySize).keys()].filter((token) => allows(masks.at(-1), token));
       if (allowed.includes(codec.endTokens[0])) break;
-      tokens.push(allowed[draw % allowed.length]);
+      // A leaning to backslashes gives escapes, and tokens that end inside them.
+      tokens.push(draw % 7 === 0 && allowed.includes(backslash) ? backslash : allowed[(draw >> 3) % allowed.length]);
     }
     expect(isValid(schema, codec.decode(tokens))).toBe(true);
-    lengths.push(...JSON.parse(codec.decode(tokens)).map((text) => [...text].length));
+    JSON.parse(codec.decode(tokens), (_, value) => typeof value === "string" && lengths.push([...value].length));
     const cut = tokens.length >> 1;
     const drafted = await real.masks({ cursor: 1, tokens: tokens.slice(0, cut), drafts: tokens.slice(cut) });
     expect([...drafted]).toEqual(masks.slice(cut).flatMap((mask) => [...mask]));
     expect(await real.masks({ cursor: 1, tokens: [], drafts: [] })).toEqual(masks[cut]);
   }
-  expect(Math.max(...lengths)).toBe(40);
+  expect(Math.max(...lengths)).toBe(longest);
 });
 
 test("a number is allowed exactly when it is within its bounds", async () => {
@@ -227,7 +253,7 @@ test.each([
   [{ type: "integer", minimum: 0.2, maximum: 0.8 }, /accepts no value/],
   [{ minItems: 1e9 }, /too large/],
   [{ minLength: 1e15 }, /too large/],
-  [{ anyOf: Array.from({ length: 256 }, (_, n) => ({ maxLength: 100 + n })) }, /over 255 different values/],
+  [{ prefixItems: Array.from({ length: 256 }, (_, n) => ({ maxLength: 100 + n })) }, /over 255 different values/],
   [{ allOf: doubling }, /too large/],
   [{ $ref: "#/$defs/0", $defs: references }, /too (deep|large)/],
 ])("a schema that cannot be enforced is refused by name (%#)", (schema, message) => {

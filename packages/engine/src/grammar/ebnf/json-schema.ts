@@ -7,7 +7,7 @@ import { STRING_FORMATS } from "./formats.ts";
 import { numberRule } from "./numbers.ts";
 import { type Alternative, literal, type Rules } from "./rules.ts";
 import { type JsonType, type Part, refusal, type Shape, TYPES, typeOf } from "./shapes.ts";
-import { otherKeyRule, stringRule } from "./strings.ts";
+import { otherKeyRule, type StringChoice, stringChoiceOf, stringRule } from "./strings.ts";
 
 /** White space has an end, or a model could write it for ever. */
 const MAX_INDENT = 24;
@@ -42,31 +42,30 @@ export class SchemaRules {
     const schemas = [...new Set(part.map(({ schema }) => JSON.stringify(schema)))].join();
     const key = `${schemas.includes('"$ref"') ? this.#scope : "schema"} ${schemas}`;
     const path = part[0]?.path ?? "#";
-    return this.#rules.shared(key, () =>
-      this.#combiner.shapesOf(part).flatMap((shape) => this.#alternatives(shape, path)),
-    );
+    return this.#rules.shared(key, () => {
+      const shapes = this.#combiner.shapesOf(part);
+      const strings = stringChoiceOf(shapes.filter((shape) => typesOf(shape).includes("string")));
+      return shapes.flatMap((shape) => this.#alternatives(shape, path, strings));
+    });
   }
 
-  #alternatives(shape: Shape, path: string): Alternative[] {
-    const keywordFor = (type: JsonType) => KEYWORDS_OF[type]?.find((keyword) => shape[keyword] !== undefined);
+  #alternatives(shape: Shape, path: string, strings: StringChoice): Alternative[] {
     const values = valuesOf(shape);
     if (values !== undefined) {
-      const other = values.map((value) => keywordFor(typeOf(value))).find(Boolean);
+      const other = values.map((value) => keywordFor(shape, typeOf(value))).find(Boolean);
       if (other) throw refusal(path, other === "patterns" ? "pattern" : other, "is not supported beside enum or const");
       return values.map((value) => [literal(JSON.stringify(value))]);
     }
-    // A schema with `properties` and no `type` accepts any number too, but an object is what is meant.
-    const meant = STRING_FORMATS.has(shape.format) ? ["string" as const] : TYPES.filter(keywordFor);
-    const types = shape.types ?? (meant.length > 0 ? meant : TYPES);
+    const types = typesOf(shape);
     return types
       .filter((type) => type !== "integer" || !types.includes("number"))
-      .flatMap((type) => this.#typed(type, shape, path));
+      .flatMap((type) => this.#typed(type, shape, path, strings));
   }
 
-  #typed(type: JsonType, shape: Shape, path: string): Alternative[] {
+  #typed(type: JsonType, shape: Shape, path: string, strings: StringChoice): Alternative[] {
     if (type === "object") return this.#object(shape, path);
     if (type === "array") return this.#array(shape);
-    if (type === "string") return [stringRule(shape, path, this.#rules)];
+    if (type === "string") return [stringRule(shape, path, this.#rules, strings)];
     if (type === "null") return [[literal("null")]];
     if (type === "boolean") return [[literal("true")], [literal("false")]];
     return [[numberRule(shape, type === "integer", path, this.#rules)]];
@@ -141,4 +140,16 @@ export class SchemaRules {
   #indent(most: number): string {
     return this.#rules.shared(`indent ${most}`, () => (most === 0 ? [[]] : [[], ["[ \\t]", this.#indent(most - 1)]]));
   }
+}
+
+function keywordFor(shape: Shape, type: JsonType): keyof Shape | undefined {
+  return KEYWORDS_OF[type]?.find((keyword) => shape[keyword] !== undefined);
+}
+
+/** A schema with `properties` and no `type` accepts any number too, but an object is what is meant. */
+function typesOf(shape: Shape): readonly JsonType[] {
+  const meant = STRING_FORMATS.has(shape.format)
+    ? ["string" as const]
+    : TYPES.filter((type) => keywordFor(shape, type));
+  return shape.types ?? (meant.length > 0 ? meant : TYPES);
 }

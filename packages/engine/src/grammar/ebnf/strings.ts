@@ -10,15 +10,45 @@ const QUOTE = literal('"');
 const HEX = "[0-9a-fA-F]";
 /** Counting takes a state for each character, so a long `minLength` is counted in blocks, which share their states. */
 const BLOCK = 128;
+/** Where a cursor's limit would cut a longer alternative short, the grammar itself counts up to this many. */
+const MOST_COUNTED_BESIDE_LONGER = 256;
 /** The states that may be spent on keeping an object's other keys apart from its declared ones. */
 const KEY_STATES = 128;
 
-export function stringRule(shape: Shape, path: string, rules: Rules): Alternative {
+/** The strings that one value may be, by all of its shapes. A cursor's limit would hold for every one of them. */
+export interface StringChoice {
+  readonly longest: number;
+  /** Of the shapes that take any text, one with the greatest `maxLength`. */
+  readonly widest: Shape | undefined;
+}
+
+export function stringChoiceOf(shapes: readonly Shape[]): StringChoice {
+  let longest = 0;
+  let widest: Shape | undefined;
+  for (const shape of shapes) {
+    const { values, maxLength = Infinity } = shape;
+    const lengths = values?.map((value) => (typeof value === "string" ? [...value].length : 0)) ?? [maxLength];
+    longest = Math.max(longest, ...lengths);
+    if (takesAnyText(shape) && (!widest || maxLength > (widest.maxLength ?? Infinity))) widest = shape;
+  }
+  return { longest, widest };
+}
+
+function takesAnyText({ values, patterns, format }: Shape): boolean {
+  return values === undefined && patterns === undefined && !STRING_FORMATS.has(format);
+}
+
+export function stringRule(shape: Shape, path: string, rules: Rules, { longest, widest }: StringChoice): Alternative {
   const { minLength = 0, maxLength = Infinity, patterns = [], format } = shape;
   if (minLength > maxLength) return [rules.add([])];
-  const formatPattern = STRING_FORMATS.get(format);
-  if (patterns.length === 0 && formatPattern === undefined) return [QUOTE, counted(minLength, maxLength, rules)];
+  if (takesAnyText(shape)) {
+    // The widest has all of this one's strings.
+    if (shape !== widest && minLength >= (widest?.minLength ?? 0)) return [rules.add([])];
+    const mostCounted = longest > maxLength ? MOST_COUNTED_BESIDE_LONGER : MOST_COUNTED;
+    return [QUOTE, counted(minLength, maxLength, mostCounted, rules)];
+  }
 
+  const formatPattern = STRING_FORMATS.get(format);
   const keyword = patterns.length > 0 ? "pattern" : "format";
   try {
     const sources = formatPattern === undefined ? patterns : [...patterns, `^(${formatPattern})$`];
@@ -47,8 +77,8 @@ export function otherKeyRule(names: readonly string[], rules: Rules): Alternativ
 }
 
 /** From `min` to `max` characters, and the closing quote. */
-function counted(min: number, max: number, rules: Rules): string {
-  if (max - min <= MOST_COUNTED) return exactly(min, atMost(max - min, rules), rules);
+function counted(min: number, max: number, mostCounted: number, rules: Rules): string {
+  if (max - min <= mostCounted) return exactly(min, atMost(max - min, rules), rules);
   const unlimited = exactly(min, repeating("any length", [QUOTE], rules), rules);
   return max === Infinity ? unlimited : rules.add([[unlimited], [probing(max, rules)]]);
 }
