@@ -14,12 +14,12 @@ import {
   parseLines,
   resultsOf,
   rowsOf,
-  scratchFolder,
   submit,
   TINY_MODEL,
   upload,
 } from "./support/batches.ts";
-import { COMMAND, FREE_PORTS, liveProcesses, run, start } from "./support/slipstream-process.ts";
+import { scratchFolder } from "./support/folders.ts";
+import { COMMAND, childrenOf, FREE_PORTS, run, start, survivorsOf } from "./support/slipstream-process.ts";
 
 vi.setConfig({ testTimeout: 180_000 });
 
@@ -135,9 +135,9 @@ test("cluster keeps its batches in its data folder through a kill, and lets no o
   const { id } = await submit(first.client, rows);
   await expect(startServer(...flags)).rejects.toThrow("another cluster uses");
   await expect.poll(() => completedRows(first.client, id)).toBeGreaterThan(0);
-  const children = liveProcesses().filter(({ parent }) => parent === first.pid);
+  const children = childrenOf(first);
   await first.stop("SIGKILL");
-  await expect.poll(() => liveProcesses().filter(({ pid }) => children.some((child) => child.pid === pid))).toEqual([]);
+  await expect.poll(() => survivorsOf(children)).toEqual([]);
   const { client } = await startServer(...flags);
   await expectOnlineAnswers(client, rows, (await resultsOf(client, id)).answers);
 });

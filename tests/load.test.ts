@@ -1,26 +1,21 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { scratchFolder } from "./support/folders.ts";
 import { COMMAND, FREE_PORTS, run, type Server, start } from "./support/slipstream-process.ts";
 
 const SERVE = ["serve", "tests/fixtures/models/llama", "--random-weights", "--threads", "1", ...FREE_PORTS];
 const SMALL = ["--token-ids", "10-199", "--prompt-tokens", "20-40", "--output-tokens", "12"];
 
-const folder = mkdtempSync(join(tmpdir(), "load-"));
+const folder = scratchFolder(afterAll);
 const inFolder = (name) => join(folder, name);
 let server: Server;
 
 beforeAll(async () => {
   server = await start(SERVE);
-});
-
-afterAll(async () => {
-  await server?.stop();
-  rmSync(folder, { recursive: true });
 });
 
 const load = (...args) => run(["load", "--url", `http=${server.httpUrl}`, ...args]);

@@ -1,12 +1,11 @@
-import { closeSync, mkdtempSync, openSync, readdirSync, rmSync, writeSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { closeSync, openSync, readdirSync, rmSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { scratchFolder } from "./support/folders.ts";
 import { ModelCopy } from "./support/model-copy.ts";
-import { CHAT_MODEL, FREE_PORTS, run, start } from "./support/slipstream-process.ts";
+import { CHAT_MODEL, FREE_PORTS, metricOf, run, start } from "./support/slipstream-process.ts";
 
-const root = mkdtempSync(join(tmpdir(), "slipstream-pack-command-"));
-afterAll(() => rmSync(root, { recursive: true }));
+const root = scratchFolder(afterAll);
 const pack = join(root, "pack");
 const ON_CPU = [...FREE_PORTS, "--device", "cpu", "--name", "model"];
 
@@ -37,8 +36,7 @@ test("a real model gives the same answer from its pack, from its own files and f
     const env = { HF_ASSETS_CACHE: root, SLIPSTREAM_WEIGHT_MEMORY: "0.2 GB" };
     const server = await start(["serve", model, ...ON_CPU, "--draft", "off"], { env });
     expect(await answerOf(server)).toEqual(expected);
-    const metrics = await (await fetch(`${server.httpUrl}/metrics`)).text();
-    const megabytesPerToken = /^slipstream_disk_bytes_per_token\S* (\S+)/m.exec(metrics)[1] / 1e6;
+    const megabytesPerToken = (await metricOf(server, "slipstream_disk_bytes_per_token")) / 1e6;
     expect(megabytesPerToken).toBeGreaterThan(269 - 200);
     expect(megabytesPerToken).toBeLessThan(100);
     await server.stop();

@@ -12,7 +12,7 @@ import { TINY_MODEL, textFilesOf } from "../../scripts/shared/models.ts";
 import { redisCommand } from "../../scripts/shared/redis-command.ts";
 import { scratchFolder } from "./folders.ts";
 
-export { clientOf, scratchFolder, TINY_MODEL };
+export { clientOf, TINY_MODEL };
 
 const textFiles = await textFilesOf(TINY_MODEL);
 
@@ -128,7 +128,7 @@ export async function resultsOf(client: OpenAI, id: string, status = "completed"
 }
 
 /** What must not depend on how or when a request was sent. */
-export function essence({ choices, usage, model, object, seed, system_fingerprint }: Record<string, unknown>) {
+function essence({ choices, usage, model, object, seed, system_fingerprint }: Record<string, unknown>) {
   const { prompt_tokens, completion_tokens } = usage as OpenAI.CompletionUsage;
   return { choices, model, object, seed, system_fingerprint, prompt_tokens, completion_tokens };
 }

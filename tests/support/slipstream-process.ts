@@ -88,7 +88,7 @@ export function survivorsOf(children: readonly { pid: number }[]) {
 }
 
 /** The processes on this machine that have not ended. */
-export function liveProcesses(): { pid: number; parent: number; group: number; command: string }[] {
+function liveProcesses(): { pid: number; parent: number; group: number; command: string }[] {
   const table = execFileSync("ps", ["-A", "-ww", "-o", "pid=,ppid=,pgid=,stat=,args="], { encoding: "utf8" });
   return table
     .trim()
