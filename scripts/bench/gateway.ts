@@ -10,7 +10,7 @@ import { CHAT_MODEL, textFilesOf } from "../shared/models.ts";
 import { cpuMs, onCore, pin } from "../shared/process-usage.ts";
 import { connectGrpc, openStream, post, readStream } from "../shared/raw-clients.ts";
 import { logger, Rig } from "../shared/rig.ts";
-import { grpcAddressOf, scrape, untilServing } from "../shared/role.ts";
+import { scrape, untilServing } from "../shared/role.ts";
 
 const STREAMS = 2000;
 const WARM_UP_TOKENS = 30;
@@ -46,7 +46,7 @@ function overHttp(): Readers {
 }
 
 function overGrpc(connections: number): Readers {
-  const sessions = Array.from({ length: connections }, () => connectGrpc(grpcAddressOf(gateway)));
+  const sessions = Array.from({ length: connections }, () => connectGrpc(gateway.grpcAddress));
   return {
     read(stream, maxTokens) {
       const fields = { prompts: [{ chat: { messages } }], parameters: { stop, maxTokens } };

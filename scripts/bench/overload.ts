@@ -11,7 +11,7 @@ import { reshaped, TINY_MODEL } from "../shared/models.ts";
 import { cpuMs, onCore, pin } from "../shared/process-usage.ts";
 import { connectGrpc, count, NARROW, openStream, post, readStream } from "../shared/raw-clients.ts";
 import { Rig } from "../shared/rig.ts";
-import { grpcAddressOf, scrape, untilServing } from "../shared/role.ts";
+import { scrape, untilServing } from "../shared/role.ts";
 
 const OVERLOAD_SECONDS = Number(process.argv[2] ?? 60);
 const PEAK_SECONDS = 10;
@@ -74,7 +74,7 @@ async function measurePeak(): Promise<number> {
 
 /** Resolves once the worker has let go of them all. */
 async function stallReaders() {
-  const session = connectGrpc(grpcAddressOf(gateway), NARROW);
+  const session = connectGrpc(gateway.grpcAddress, NARROW);
   const fields = { prompts: [{ text: "Hello" }], parameters: { maxTokens: 1000, ignoreEos: true } };
   const streams = Array.from({ length: STALLED_READERS }, () => openStream(session, fields));
   do await sleep(500);

@@ -5,7 +5,7 @@
 import { resolveModel } from "@slipstream/model";
 import { scratchFolder } from "../shared/folders.ts";
 import { CHAT_MODEL } from "../shared/models.ts";
-import { grpcAddressOf, startRole } from "../shared/role.ts";
+import { startRole } from "../shared/role.ts";
 import { checkGuidellm } from "./clients/guidellm.ts";
 import { checkLmEval } from "./clients/lm-eval.ts";
 import { type Deployment, installGrpcurl, installPythonPackages, OFFLINE, run } from "./clients/tools.ts";
@@ -53,7 +53,7 @@ async function checkDeployment(name: string, flags: string[], checks: [string, C
   const { path: modelFolder } = await resolveModel(CHAT_MODEL, { weights: true });
   const deployment = {
     url: server.url,
-    grpcAddress: grpcAddressOf(server),
+    grpcAddress: server.grpcAddress,
     apiKey: API_KEY,
     model: CHAT_MODEL,
     modelFolder,

@@ -11,7 +11,7 @@ import { scratchFolder, writeFolder } from "../shared/folders.ts";
 import { TINY_MODEL } from "../shared/models.ts";
 import { connectGrpc, count, NARROW, openStream, post, readStream } from "../shared/raw-clients.ts";
 import { Rig } from "../shared/rig.ts";
-import { grpcAddressOf, scrape, untilServing } from "../shared/role.ts";
+import { scrape, untilServing } from "../shared/role.ts";
 
 const MINUTES = Number(process.argv[2] ?? 20);
 const REQUESTS_PER_SECOND = 60;
@@ -40,7 +40,7 @@ const gateway = await rig.addRole(["gateway", "--api-keys-file", join(folder, "k
 });
 await untilServing(gateway, KEYS[0]);
 
-const grpcAddress = grpcAddressOf(gateway);
+const { grpcAddress } = gateway;
 const { random } = Math;
 const agent = new Agent({ keepAlive: true });
 let session = connectGrpc(grpcAddress);

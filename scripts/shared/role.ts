@@ -11,6 +11,8 @@ export interface Role {
   readonly child: Child;
   /** Of its HTTP port. */
   readonly url: string;
+  /** Of a role that serves the API. */
+  readonly grpcAddress: string;
   /** The last lines that it wrote. */
   readonly lines: readonly string[];
 }
@@ -25,6 +27,7 @@ export interface RoleOptions {
 export function startRole(args: readonly string[], { env, wrapper = [] }: RoleOptions = {}): Promise<Role> {
   const [command = "", ...rest] = [...wrapper, process.execPath, COMMAND, ...args];
   const lines: string[] = [];
+  const addresses = { url: "", grpcAddress: "" };
   return new Promise((resolve, reject) => {
     const child: Child = new Child({
       command,
@@ -32,17 +35,15 @@ export function startRole(args: readonly string[], { env, wrapper = [] }: RoleOp
       env: { ...process.env, ...FREE_PORTS, ...env },
       onLine(line) {
         if (lines.push(line) > KEPT_LINES) lines.shift();
-        const url = /^ {2}HTTP +(\S+)/.exec(line)?.[1];
-        if (url) resolve({ child, url, lines });
+        const [, label, address = ""] = /^ {2}(HTTP|gRPC) +(\S+)/.exec(line) ?? [];
+        if (label === undefined) return;
+        addresses[label === "HTTP" ? "url" : "grpcAddress"] = address;
+        // The addresses come in one write.
+        setImmediate(() => resolve({ child, ...addresses, lines }));
       },
     });
     void child.ended.then((how) => reject(new Error(`slipstream ${args[0]} ended ${how}: ${lines.join("\n")}`)));
   });
-}
-
-/** Of a role that serves the API. It is printed with the HTTP address. */
-export function grpcAddressOf({ lines }: Role): string {
-  return /^ {2}gRPC +(\S+)/m.exec(lines.join("\n"))?.[1] ?? "";
 }
 
 /** The sum of a role's samples of one metric. */

@@ -5,7 +5,7 @@ import type { Ask } from "@slipstream/gateway/testing";
 import { median } from "@slipstream/protocol";
 import { type Files, writeFolder } from "../../shared/folders.ts";
 import { forgetPeak, peakMegabytes } from "../../shared/process-usage.ts";
-import { grpcAddressOf, startRole } from "../../shared/role.ts";
+import { startRole } from "../../shared/role.ts";
 import { Seeded } from "../../shared/seeded.ts";
 import { INTERFACES, type Interface, Interfaces } from "./interfaces.ts";
 import { tinyChatModel, tinyModelOf } from "./models.ts";
@@ -99,7 +99,7 @@ export async function measureRequests(job: RequestJob, size: number, setting: Se
   const server = await startRole([...command, model, ...flags], { env: { XDG_DATA_HOME: folder } });
   // Only the cluster has a Redis to keep batches in.
   const batchFlags = onCluster ? ["--url", server.url] : ["--model", model, ...flags];
-  const interfaces = new Interfaces({ url: server.url, grpcAddress: grpcAddressOf(server), folder, batchFlags });
+  const interfaces = new Interfaces({ url: server.url, grpcAddress: server.grpcAddress, folder, batchFlags });
   const random = new Seeded(job.title, size);
   const words = (count: number) => random.text(WORDS, count);
   for (const way of ["HTTP stream", "gRPC stream", "KServe stream"] as const)
