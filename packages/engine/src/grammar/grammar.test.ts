@@ -112,6 +112,14 @@ test("each string has its own limit, and free text and other strings have none",
   expect([await fits(99, 40, 50, 99), await fits(0, 41, 0, 0), await fits(0, 0, 51, 0)]).toEqual([true, false, false]);
 });
 
+test("the last of 255 different limits is kept too", async () => {
+  const properties = Object.fromEntries(Array.from({ length: 255 }, (_, n) => [n, { maxLength: 40 + n }]));
+  for (const name of [0, 127, 254]) {
+    const fits = (length) => accepts(json({ properties }), JSON.stringify({ [name]: "a".repeat(length) }));
+    expect([await fits(40 + name), await fits(41 + name)]).toEqual([true, false]);
+  }
+});
+
 test.each([
   [[{ maxLength: 40 }, { type: "string" }]],
   [[{ maxLength: 300 }, { maxLength: 400 }, { type: "null" }]],

@@ -12,6 +12,10 @@ export function forbid(mask: Int32Array, token: number): void {
   mask[token >> 5] = (mask[token >> 5] as number) & ~(1 << (token & 31));
 }
 
+export function intersect(mask: Int32Array, other: Int32Array): void {
+  for (let word = 0; word < mask.length; word++) mask[word] = (mask[word] as number) & (other[word] as number);
+}
+
 /** The part of a mask that is for the tokens below `count`. */
 export function truncated(mask: Int32Array, count: number): Int32Array {
   mask[count >> 5] = (mask[count >> 5] as number) & ~(-1 << (count & 31));

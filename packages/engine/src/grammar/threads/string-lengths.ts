@@ -1,7 +1,8 @@
 /** The cursor's part in `maxLength`, which ebnf/probes.ts explains. Text here is in GPT-2's letter for each byte. */
 import { BYTE_LETTERS } from "@slipstream/model";
+import { maskWords } from "@slipstream/protocol";
 import { MOST_COUNTED, PROBE_BYTE, PROBE_COUNT } from "../ebnf/probes.ts";
-import { allows, forbid } from "./mask-bits.ts";
+import { allow, allows, forbid, intersect } from "./mask-bits.ts";
 
 const PROBE_LETTER = BYTE_LETTERS[PROBE_BYTE] as string;
 /** A character's first byte has a leading one for each of its bytes, where it has several. */
@@ -23,7 +24,8 @@ export class StringLengths {
   /** The model's tokens, an end token, and the probes. */
   readonly vocabulary: readonly string[];
   readonly #modelTokens: number;
-  readonly #longestToken: number;
+  /** For each count below the longest token's length, the mask of those that begin at most so many characters. */
+  readonly #fitting: readonly Int32Array[];
 
   /** A token that begins like a probe is never allowed, nor one that could open a string and pass its limit. */
   constructor(spellings: readonly string[]) {
@@ -32,7 +34,7 @@ export class StringLengths {
     const usable = spellings.map((spelling) => (isUsable(spelling) ? spelling : ""));
     this.vocabulary = [...usable, "", ...BYTE_LETTERS.slice(0, PROBE_COUNT).map((letter) => PROBE_LETTER + letter)];
     this.#modelTokens = spellings.length;
-    this.#longestToken = usable.reduce((longest, { length }) => Math.max(longest, length), 0);
+    this.#fitting = fittingMasks(usable);
   }
 
   after(run: Run, token: number): Run {
@@ -47,24 +49,40 @@ export class StringLengths {
 
   /** Forbids the tokens that would begin a character past the run's limit. */
   narrow(mask: Int32Array, run: Run): void {
-    const limit = Math.max(run.limit ?? MOST_COUNTED, run.characters);
-    const room = limit - run.characters;
-    if (room >= this.#longestToken) return;
+    const room = Math.max((run.limit ?? MOST_COUNTED) - run.characters, 0);
+    const fitting = this.#fitting[room];
+    if (fitting === undefined) return;
+    if (run.unfinished === "") {
+      intersect(mask, fitting);
+      return;
+    }
+    // Few tokens can go on with a character, and what they add depends on its start.
     for (let token = 0; token < this.#modelTokens; token++) {
-      const spelling = this.vocabulary[token] as string;
-      if (spelling.length > room && allows(mask, token) && exceeds(run, spelling, limit)) forbid(mask, token);
+      if (allows(mask, token) && charactersBegun(run, this.vocabulary[token] as string) > room) forbid(mask, token);
     }
   }
 }
 
-function exceeds(start: Run, spelling: string, limit: number): boolean {
+function fittingMasks(spellings: readonly string[]): Int32Array[] {
+  const longest = spellings.reduce((most, { length }) => Math.max(most, length), 0);
+  const byCount = Array.from({ length: longest + 1 }, (): number[] => []);
+  for (const [token, spelling] of spellings.entries()) byCount[charactersBegun(EMPTY_RUN, spelling)]?.push(token);
+  const soFar = new Int32Array(maskWords(spellings.length));
+  return byCount.slice(0, longest).map((tokens) => {
+    for (const token of tokens) allow(soFar, token);
+    return soFar.slice();
+  });
+}
+
+/** By a token, before it ends the run. */
+function charactersBegun(start: Run, spelling: string): number {
   let run = start;
   for (const letter of spelling) {
-    run = afterLetter(run, letter);
-    if (run === EMPTY_RUN) return false;
-    if (run.characters > limit) return true;
+    const next = afterLetter(run, letter);
+    if (next === EMPTY_RUN) break;
+    run = next;
   }
-  return false;
+  return run.characters - start.characters;
 }
 
 function afterLetter({ characters, unfinished, limit }: Run, letter: string): Run {
