@@ -5,6 +5,7 @@ import {
   readdirSync,
   readFileSync,
   rmSync,
+  statSync,
   truncateSync,
   utimesSync,
   writeFileSync,
@@ -12,7 +13,7 @@ import {
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { buildModel, streamableFolder, writePack } from "@slipstream/engine";
-import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { afterAll, afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { scratchFolder } from "./support/folders.ts";
 import { ModelCopy } from "./support/model-copy.ts";
 import { FAMILIES, modelBackends, tinyModel } from "./support/reference.ts";
@@ -201,7 +202,7 @@ describe("the cache of packs", () => {
     expect((await buildModel(pack)).pack.quantization).toBe("int8");
   });
 
-  test("removes another revision's, once that is not about to be opened, and its server goes on", async () => {
+  test("removes another revision's, once that is no longer marked as in use, and its server goes on", async () => {
     const snapshots = newPath();
     const [first, second] = [revision(snapshots, "1"), revision(snapshots, "2")];
     const [old, int4] = [await streamableFolder(first), await streamableFolder({ ...first, quantization: "int4" })];
@@ -212,6 +213,18 @@ describe("the cache of packs", () => {
       expect([existsSync(old.path), existsSync(int4.path)]).toEqual([false, true]);
       expect((await together(engine, requests)).answers).toEqual((await served(int8)).answers);
     });
+  });
+
+  test("keeps another revision's for as long as a process that asked for it runs", async () => {
+    vi.useFakeTimers({ toFake: ["setInterval"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const snapshots = newPath();
+    const old = await streamableFolder(revision(snapshots, "1"));
+    age(old.path, 31 * DAY);
+    vi.advanceTimersByTime(MINUTE);
+    await vi.waitUntil(() => Date.now() - statSync(old.path).mtimeMs < DAY, { timeout: 30_000 });
+    await streamableFolder(revision(snapshots, "2"));
+    expect(existsSync(old.path)).toBe(true);
   });
 
   test("removes what was abandoned or long unused, and nothing that a user named", async () => {
