@@ -27,8 +27,8 @@ export class Residents {
   readonly #unclaim = (hash: BlockHash): void => void this.#claimed.delete(hash);
   #expectedOutputTokens: number;
   #batchCount = 0;
-  /** A request's choices come one after another, and have one prompt. */
-  #lastHashed: Sequence | undefined;
+  /** A request's choices come one after another, and have one prompt. It must not keep a request that has ended. */
+  #lastHashed: WeakRef<Sequence> | undefined;
 
   constructor(pools: readonly PoolShape[], maxSlots: number, expectedOutputTokens: number) {
     this.pools = pools.map((shape) => new BlockPool(shape));
@@ -82,8 +82,9 @@ export class Residents {
     const slot = this.#freeSlots.at(-1);
     if (slot === undefined) return "no-room";
     if (sequence.awaitedBlock !== undefined && this.#awaits(sequence, sequence.awaitedBlock)) return "awaits-prefix";
-    if (this.#lastHashed !== undefined && this.#lastHashed !== sequence) sequence.borrowHashes(this.#lastHashed);
-    this.#lastHashed = sequence;
+    const lastHashed = this.#lastHashed?.deref();
+    if (lastHashed !== undefined && lastHashed !== sequence) sequence.borrowHashes(lastHashed);
+    this.#lastHashed = new WeakRef(sequence);
     const hashes = sequence.reusableHashes();
     const cachedBlocks = cachedPrefixBlocks(this.pools, hashes);
     sequence.awaitedBlock = hashes.slice(cachedBlocks).findLast((hash) => this.#awaits(sequence, hash));
