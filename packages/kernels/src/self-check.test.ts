@@ -75,20 +75,20 @@ describe("the check of weights from disk", () => {
   const folder = mkdtempSync(join(tmpdir(), "slipstream-self-check-"));
   afterAll(() => rmSync(folder, { recursive: true }));
   const layers = { ...TINY, heads: 1, windowTokens: [Infinity, 9] };
-  const pack = (name, shape) => storeInPack(syntheticProgram(shape), join(folder, name));
+  const pack = (name, shape, quantization) => storeInPack(syntheticProgram(shape), join(folder, name), quantization);
 
   describe.each(backendsUnderTest().filter(({ device }) => device === "cuda"))("on $name", (backend) => {
     it.each([
-      ["learned positions", { ...layers, ...LAYER_NORMED }],
-      ["experts", { ...layers, experts: EXPERTS }],
-    ])("passes a model with %s, which it holds once and streams once", async (name, shape) => {
+      ["learned positions", { ...layers, ...LAYER_NORMED }, "none"],
+      ["int4 experts", { ...layers, experts: EXPERTS }, "int4"],
+    ])("passes a model with %s, which it holds once and streams once", async (name, shape, quantization) => {
       const streams = [];
       const load = async (program, options) => {
         const runner = await backend.load(program, options);
         streams.push(runner.info.offload?.streamedBytes > 0);
         return runner;
       };
-      await checkStreaming(load, await pack(name, shape), OPTIONS);
+      await checkStreaming(load, await pack(name, shape, quantization), { ...OPTIONS, quantization });
       expect(streams).toEqual([false, true]);
     });
   });
