@@ -33,7 +33,12 @@ function holdPlanning() {
   return release;
 }
 
-test("rows of a large file run while it is planned, and another gateway runs those that were cut short", async () => {
+async function runAnotherBatch(client) {
+  const rows = rowsOf(2).slice(1);
+  await expectWhole(client, (await submit(client, rows)).id, rows);
+}
+
+test("rows of a large file run once while it is planned, and another gateway runs those that were cut short", async () => {
   const options = { redisUrl: (await addRedis()).url, lockMs: 600 };
   const release = holdPlanning();
   const engine = new GatedEngine().hold((request) => seedOf(request) === 0);
@@ -44,12 +49,19 @@ test("rows of a large file run while it is planned, and another gateway runs tho
   expect((await first.client.batches.retrieve(id)).status).toBe("validating");
   release();
   await expect.poll(() => completedRows(first.client, id)).toBe(ROWS.length - 1);
+  // Batches take turns, so a second job for the held row would be taken before this batch ends.
+  await runAnotherBatch(first.client);
   await first.close();
+  expect(engine.seen.filter((request) => request.batch && seedOf(request) === 0)).toHaveLength(1);
 
-  const other = new GatedEngine();
+  const other = new GatedEngine().hold((request) => seedOf(request) === 0);
   const { client } = await addGateway(other, options);
+  await expect.poll(() => other.held.size).toBeGreaterThan(0);
+  expect([...new Set(other.seen.map(seedOf))]).toEqual([0]);
+  // The finished rows of its chunk do not count against the worker's room.
+  await runAnotherBatch(client);
+  other.hold(() => false);
   await expectWhole(client, id, ROWS);
-  expect([...new Set(other.seen.filter(({ batch }) => batch).map(seedOf))]).toEqual([0]);
 });
 
 function startLocally(save) {

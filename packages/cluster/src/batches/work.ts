@@ -72,10 +72,10 @@ export class BatchWork {
   }
 
   /**
-   * Gives a job to each row that has neither a result nor a job, and forgets the chunks that are done. If the tenant is
-   * over its quota, it pauses the batch and takes its jobs away instead.
+   * Gives a job to each row that has no result and no job, and is not running without one, and forgets the chunks that
+   * are done. If the tenant is over its quota, it pauses the batch and takes its jobs away instead.
    */
-  async enqueue(batch: StoredBatch): Promise<void> {
+  async enqueue(batch: StoredBatch, isRunning: (chunk: Chunk) => boolean): Promise<void> {
     const outcome = await this.#connection.run("checkQuota", [batch.id, this.#quotaBytes]);
     if (outcome !== "ok") return this.queues.removeJobs(batch);
     const key = keyOf(batch.id, "chunks");
@@ -91,9 +91,9 @@ export class BatchWork {
       );
       const chunks = texts.flatMap((text): Chunk[] => (text === null ? [] : [JSON.parse(text)]));
       await Promise.all(
-        chunks.map((chunk) =>
-          chunk.rows.every(hasResult) ? this.#forget(batch, chunk) : this.queues.add(batch, chunk),
-        ),
+        chunks
+          .filter((chunk) => !isRunning(chunk))
+          .map((chunk) => (chunk.rows.every(hasResult) ? this.#forget(batch, chunk) : this.queues.add(batch, chunk))),
       );
     }
   }

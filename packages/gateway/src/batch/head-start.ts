@@ -10,6 +10,8 @@ const WINDOW_BYTES = 2 ** 20;
 export class HeadStart implements ChunkSource {
   readonly #run: RunChunk;
   readonly #taken: Chunk[] = [];
+  /** The chunks whose rows have not all ended, each by its first row. */
+  readonly #running = new Set<number | undefined>();
   #window: Shape[] = [];
   #windowBytes = 0;
   /** With the next chunk last. */
@@ -41,7 +43,18 @@ export class HeadStart implements ChunkSource {
     const chunk = this.#hasEnded ? undefined : this.#waiting.pop();
     if (chunk === undefined) return undefined;
     this.#taken.push(chunk);
-    return { rows: chunk.rows, run: (worker, ended) => this.#run(chunk, worker, ended) };
+    const { rows } = chunk;
+    this.#running.add(rows[0]?.index);
+    const forget = () => void this.#running.delete(rows[0]?.index);
+    return { rows, run: (worker, ended) => this.#run(chunk, worker, ended).then(forget) };
+  }
+
+  get isBusy(): boolean {
+    return this.#running.size > 0;
+  }
+
+  runs({ rows }: Chunk): boolean {
+    return this.#running.has(rows[0]?.index);
   }
 
   /** Hands out no more, and gives the chunks that it has handed out. Their rows may still be running. */

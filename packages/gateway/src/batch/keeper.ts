@@ -46,10 +46,11 @@ export class Keeper {
   /** Of the batches that are being planned here, each with its model. */
   readonly #headStarts = new Map<HeadStart, string>();
   readonly #tended = new Set<string>();
+  /** Those of the tended batches that have no plan yet. */
+  readonly #unplanned = new Set<string>();
   readonly #tasks = new Set<Promise<unknown>>();
   readonly #metrics = observeBatches();
   readonly #pause = new Pause();
-  #plans = 0;
   #quietUntilMs = 0;
 
   constructor(options: KeeperOptions) {
@@ -90,32 +91,43 @@ export class Keeper {
     await store.work.queues.follow(runnable);
     for (const batch of this.#closing.signal.aborted ? [] : runnable) {
       if (!this.#feeders.has(batch.model)) this.#startFeeder(batch.model);
-      if (this.#tended.has(batch.id) || (batch.status === "validating" && this.#plans >= MAX_PLANS)) continue;
+      if (this.#tended.has(batch.id) || (batch.status === "validating" && this.#unplanned.size >= MAX_PLANS)) continue;
       this.#spawn(() => this.#tend(batch));
     }
   }
 
   async #tend(batch: StoredBatch): Promise<void> {
     const { store, models } = this.#options;
-    const plans = batch.status === "validating" ? 1 : 0;
+    const isNew = batch.status === "validating";
     this.#tended.add(batch.id);
-    this.#plans += plans;
+    if (isNew) this.#unplanned.add(batch.id);
     try {
       // Until some worker has sent the tokenizer, there is nothing to plan with.
-      if (plans > 0 && !(await models.open(batch.model).then(Boolean, () => false))) return;
+      if (isNew && !(await models.open(batch.model).then(Boolean, () => false))) return;
       await store.work.inTurn(batch.id, async () => {
-        if (plans > 0) await this.#plan(batch);
-        const [planned] = await store.work.catalog.find([batch.id]);
-        if (planned?.status === "in_progress") await store.work.enqueue(planned);
-        this.#feeders.get(batch.model)?.pause.wake();
+        const headStart = isNew ? await this.#plan(batch) : undefined;
+        this.#unplanned.delete(batch.id);
+        await this.#enqueue(batch, headStart);
+        // Chunks of a head start have no jobs to hold. While it keeps its turn, no other gateway gives them any.
+        while (headStart?.isBusy) {
+          await sleep(SWEEP_MS, undefined, { signal: this.#closing.signal });
+          await this.#enqueue(batch, headStart);
+        }
       });
     } finally {
       this.#tended.delete(batch.id);
-      this.#plans -= plans;
+      this.#unplanned.delete(batch.id);
     }
   }
 
-  async #plan(batch: StoredBatch): Promise<void> {
+  async #enqueue({ id, model }: StoredBatch, headStart: HeadStart | undefined): Promise<void> {
+    const { work } = this.#options.store;
+    const [batch] = await work.catalog.find([id]);
+    if (batch?.status === "in_progress") await work.enqueue(batch, (chunk) => headStart?.runs(chunk) ?? false);
+    this.#feeders.get(model)?.pause.wake();
+  }
+
+  async #plan(batch: StoredBatch): Promise<HeadStart> {
     const { store, rows } = this.#options;
     const save = async ({ prompts, errors }: Page) => {
       await store.work.savePrompts(batch.id, prompts);
@@ -128,9 +140,10 @@ export class Keeper {
     this.#headStarts.set(headStart, batch.model);
     const planning = planBatch(rows, { batch, lines, headStart, save, signal: this.#endOf(batch) });
     const { waiting, started } = await planning.finally(() => this.#headStarts.delete(headStart));
-    // Those that were started get jobs too, unless they have their results by then: this gateway may not see them end.
+    // Those that were started are in the plan too, since this gateway may not see them end.
     await store.work.savePlan(batch, [...waiting, ...started]);
     this.wake();
+    return headStart;
   }
 
   #startFeeder(model: string): void {
@@ -180,7 +193,10 @@ export class Keeper {
       if (result !== undefined) await this.#save(batch, result, signal);
       ended(row);
     };
-    await Promise.all((await store.work.readRows(batch, places)).map((row) => this.#attempt(() => runRow(row))));
+    const left = await store.work.readRows(batch, places);
+    // Rows that had results already take no room at the worker.
+    for (const place of places) if (!left.some(({ index }) => index === place.index)) ended(place);
+    await Promise.all(left.map((row) => this.#attempt(() => runRow(row))));
   }
 
   /** A Redis that is full or away is waited for. The row keeps its place at its worker meanwhile, so feeding pauses. */

@@ -30,7 +30,7 @@ export interface Planning {
 /** Each row that can run is in one chunk. */
 export interface Plan {
   readonly waiting: readonly Chunk[];
-  /** Those that the head start has handed out. They rank last, so that few are taken again while they still run. */
+  /** Those that the head start has handed out. They rank after the others. */
   readonly started: readonly Chunk[];
 }
 
