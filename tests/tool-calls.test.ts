@@ -184,6 +184,19 @@ test("a template that shows no tools gets them in words, with roles that alterna
   ];
   expect((await ask({ tools: TOOLS, messages: history })).message.content).toBe("Hello");
   expect(turns()).toEqual([["system", expect.stringMatching(/^Be brief\..*"The tide".*"The time"/s)], ...conversation]);
+
+  await ask({ tools: TOOLS, tool_choice: "none", messages: history });
+  expect(turns()).toEqual([["system", "Be brief."], ...conversation]);
+
+  const broken = history.with(2, { role: "assistant", tool_calls: [call("a", "{}"), call("b", "{")] });
+  const param = "messages[2].tool_calls[1].function.arguments";
+  await expect(ask({ tools: TOOLS, messages: broken })).rejects.toMatchObject({ status: 400, param });
+});
+
+test("one that takes no system message gets them in the user's first", async () => {
+  const { ask, prompt } = await serve({ template: "no-system.jinja" }, "Hello");
+  await ask({ tools: TOOLS, messages: [...messages, { role: "assistant", content: "Where?" }, ...messages] });
+  expect(prompt()).toMatch(/^user: 물때\?.*"The tide".*assistant: Where\?\nuser: 물때\?\n$/s);
 });
 
 test("a template with calls of an unknown format is not left to choose, but can be made to call", async () => {

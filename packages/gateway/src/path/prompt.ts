@@ -36,7 +36,11 @@ async function tokensOf(prompt: Prompt, { codec }: OpenModel, options: EncodeOpt
 }
 
 /** Templates ask whether a key is there, so what is empty is left out. */
-function toChat({ messages, tools, addGenerationPrompt, chatTemplateKwargs }: ChatPrompt, codec: TextCodec): Chat {
+function toChat(prompt: ChatPrompt, codec: TextCodec): Chat {
+  const { messages, tools, toolChoice, addGenerationPrompt, chatTemplateKwargs } = prompt;
+  const plainTools = tools.length > 0 && !codec.replyFormat().showsTools;
+  // A description in words asks for calls, which would then be taken for content.
+  const hidesTools = plainTools && toolChoice === "none";
   return {
     messages: messages.map(({ reasoning, toolCalls, toolCallId, ...message }) => ({
       ...message,
@@ -44,8 +48,8 @@ function toChat({ messages, tools, addGenerationPrompt, chatTemplateKwargs }: Ch
       tool_calls: toolCalls.length > 0 ? toolCalls : undefined,
       tool_call_id: toolCallId,
     })),
-    tools: tools.length > 0 ? tools : undefined,
-    plainTools: tools.length > 0 && !codec.replyFormat().showsTools,
+    tools: tools.length > 0 && !hidesTools ? tools : undefined,
+    plainTools,
     addGenerationPrompt,
     templateArguments: chatTemplateKwargs,
   };

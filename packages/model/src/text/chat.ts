@@ -58,7 +58,7 @@ export async function loadChatRenderer(
   const spellId = source.includes(MARKERS.mistral.open) ? mistralId : guards.keepMarkersAsText;
 
   function render(given: Chat): string {
-    const chat = given.plainTools ? withPlainTools(given, guards.keepMarkersAsText) : given;
+    const chat = given.plainTools ? withPlainTools(given, guards.keepMarkersAsText, replyFormat().showsSystem) : given;
     const { messages, addGenerationPrompt = true, tools, templateArguments = {} } = chat;
     const template = tools ? withTools : plain;
     if (!template) {
@@ -82,7 +82,8 @@ export async function loadChatRenderer(
   }
 
   let format: ReplyFormat | undefined;
-  return { render, replyFormat: () => (format ??= detectReplyFormat(source, render)) };
+  const replyFormat = (): ReplyFormat => (format ??= detectReplyFormat(source, render));
+  return { render, replyFormat };
 }
 
 /** What comes from or goes to a tool cannot spell a marker. Other content may, as a prompt with its own tools does. */

@@ -15,6 +15,8 @@ export interface ReplyFormat {
   readonly tools: ToolFormat | undefined;
   /** Whether the template puts the tools that it is given into the prompt. */
   readonly showsTools: boolean;
+  /** The same, for a system message. Some templates drop or refuse one. */
+  readonly showsSystem: boolean;
   readonly thinking: ThinkingMarkers | undefined;
 }
 
@@ -55,8 +57,10 @@ export function detectReplyFormat(source: string, render: (chat: Chat) => string
       return "";
     }
   };
-  const showsTools = promptOf({ ...PROBE, messages: PROBE.messages.slice(0, 1) }).includes("probe_tool");
+  const question = PROBE.messages.slice(0, 1);
+  const showsTools = promptOf({ ...PROBE, messages: question }).includes("probe_tool");
+  const showsSystem = promptOf({ messages: [{ role: "system", content: PROBE_ID }, ...question] }).includes(PROBE_ID);
   const prompt = promptOf(PROBE);
   const written = WRITTEN_CALLS.find(([, pattern]) => pattern.test(prompt));
-  return { tools: showsTools ? written?.[0] : undefined, showsTools, thinking };
+  return { tools: showsTools ? written?.[0] : undefined, showsTools, showsSystem, thinking };
 }

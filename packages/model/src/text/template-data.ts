@@ -34,7 +34,7 @@ export class TemplateArguments {
   parse(text: string, field: string): unknown {
     const change = this.#change;
     if (text.trim() === "") return {};
-    if (!isJsonObject(text)) throw invalidField(field, "must be the text of a JSON object");
+    checkArguments(text, field);
     const tagged = text.replace(STRING_OR_NUMBER, (literal) => {
       this.#count(field);
       return literal.startsWith('"') ? `"s${literal.slice(1)}` : `"n${literal}"`;
@@ -54,6 +54,10 @@ export class TemplateArguments {
     if (++this.#argumentValues <= LIMITS.argumentValues) return;
     throw invalidField(field, `takes the arguments of all calls past ${LIMITS.argumentValues} keys and values`);
   }
+}
+
+export function checkArguments(text: string, field: string): void {
+  if (!isJsonObject(text)) throw invalidField(field, "must be the text of a JSON object");
 }
 
 function isJsonObject(text: string): boolean {
