@@ -16,6 +16,7 @@ const TOKENIZERS = {
   llama: fixture("llama"),
   qwen3: fixture("qwen3"),
   mistral: fixture("mistral"),
+  gemma3: fixture("gemma3_text"),
   "a normaliser that prepends a space": {
     ...fixture("mistral"),
     normalizer: { type: "Sequence", normalizers: [prepends, spaces] },
@@ -43,16 +44,33 @@ const SCRAPS = [
   "e\u0301",
   "</s>",
 ];
+/** These make no two words with a space between them, so that the later places are tried. */
+const DENSE_SCRAPS = [
+  "two",
+  "漢字",
+  "𝒜",
+  "e\u0301",
+  "'s",
+  "。",
+  "_",
+  '":',
+  "1 2",
+  ", 3",
+  "</s>",
+  "<|im_end|>",
+  "<bos> 4",
+];
 
 test.each(Object.entries(TOKENIZERS))("%s gives a long text the tokens that it has whole", async (_, definition) => {
   const tokenizer = load(definition);
-  const scraps = fc.array(fc.constantFrom(...SCRAPS), { minLength: 1, maxLength: 40, size: "max" });
+  const arrayOf = (kinds) => fc.array(fc.constantFrom(...kinds), { minLength: 1, maxLength: 40, size: "max" });
+  const scraps = fc.oneof(arrayOf(SCRAPS), arrayOf(DENSE_SCRAPS));
   const property = fc.asyncProperty(scraps, fc.boolean(), async (chosen, addSpecialTokens) => {
     const text = "".padEnd(35_000, chosen.join("")).toWellFormed();
     const tokens = await encodeInParts(tokenizer, text, addSpecialTokens);
     expect(tokens.join() === (await whole(tokenizer, text, addSpecialTokens))).toBe(true);
   });
-  await fc.assert(property, { seed: 1, numRuns: 10 });
+  await fc.assert(property, { seed: 1, numRuns: 16 });
 });
 
 test.each(["two plus ", "漢字。\n", "漢字。", "1 2 ", '{"a":1},'])(
