@@ -8,8 +8,8 @@ import { variableOf } from "./flags/environment.ts";
 import { buildProgram } from "./program.ts";
 
 /** It stands for the hub, the brokers and a gateway. A command that has reached it has begun its work. */
-const outside = createServer((_, response) => response.writeHead(404).end()).listen(0, "127.0.0.1");
-await once(outside, "listening");
+const outside = createServer((_, response) => response.writeHead(404, { connection: "close" }).end());
+await once(outside.listen(0, "127.0.0.1"), "listening");
 const address = `127.0.0.1:${outside.address().port}`;
 let connections = 0;
 outside.on("connection", () => connections++);
@@ -18,6 +18,7 @@ const [home, folder] = [process.cwd(), mkdtempSync(join(tmpdir(), "slipstream-fl
 process.chdir(folder);
 for (const name of ["file", "sample.txt", "prompts.jsonl", "before.json", "after.json"]) writeFileSync(name, "text");
 writeFileSync("in.jsonl", '{"custom_id":"1","body":{"prompt":"x"}}');
+writeFileSync("blank", " \r\n");
 mkdirSync("full");
 writeFileSync("full/notes", "text");
 afterEach(() => vi.unstubAllEnvs());
@@ -151,6 +152,7 @@ test.each([
   ["profile", { "--json": "same", "--html": "./same" }, /--html.*the same file/],
   ["serve", { ...ON_CPU, "--draft": "some/other", "--draft-quantize": "fp8" }, /--draft-quantize fp8 needs a GPU/],
   ["serve", { "--draft-quantize": "int4" }, /--draft-quantize needs a draft model/],
+  ["serve", { "--chat-template": "blank" }, /--chat-template.*The file is empty/],
   ["serve", { "--batch-quota": 1 }, /--batch-quota needs --redis/],
   ["serve", { "--tls-cert": "file" }, /--tls-cert and --tls-key go together/],
   ["gateway", { "--batch-retention": 1 }, /--batch-retention needs --redis/],
@@ -163,6 +165,12 @@ test.each([
   ["load", { "--url": `grpc://${address}`, "--extra-body": "{}" }, /--extra-body is for HTTP/],
 ])("%s with %j is refused before any work", async (name, flags, message) => {
   expect(await refusalOf(name, flags)).toMatch(message);
+});
+
+test.each(["serve", "cluster"])("%s refuses a bad collector before any work, unless exports are off", async (name) => {
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: address };
+  expect(await refusalOf(name, {}, env)).toMatch(/OTLP endpoint must be a URL/);
+  expect(await refusalOf(name, {}, { ...env, OTEL_SDK_DISABLED: "true" })).toBe("it had begun its work");
 });
 
 test("a variable that a command has no use for is let pass", () => {

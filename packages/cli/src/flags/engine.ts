@@ -3,7 +3,7 @@ import { SlipstreamError } from "@slipstream/protocol";
 import { Option } from "commander";
 import { draftModelOf } from "./draft-source.ts";
 import type { Subcommand } from "./environment.ts";
-import { byteSize, decimal, integer, nonEmpty, readableFile } from "./parsers.ts";
+import { byteSize, decimal, fileWithText, integer, nonEmpty } from "./parsers.ts";
 
 /** Which checkpoint to load, and how to compute with it. */
 export interface ModelFlags {
@@ -92,7 +92,7 @@ function checkCapacity({ maxModelLen = 0, kvCacheTokens = Number.POSITIVE_INFINI
 export function addEngineFlags(command: Subcommand): Subcommand {
   return addCapacityFlags(addModelFlags(command))
     .option("--name <name>", "the name that requests use (default: the model argument)", nonEmpty)
-    .option("--chat-template <file>", "a Jinja template to use in place of the model's own", readableFile)
+    .option("--chat-template <file>", "a Jinja template to use in place of the model's own", fileWithText)
     .option("--max-waiting <n>", "requests that may wait before more are refused (default: by device)", integer(1))
     .option("--draft <source>", "where drafts come from: off, lookup, self, or a smaller model", nonEmpty, "lookup")
     .addOption(

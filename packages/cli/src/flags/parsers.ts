@@ -1,4 +1,4 @@
-import { accessSync, constants, statSync } from "node:fs";
+import { accessSync, constants, readFileSync, statSync } from "node:fs";
 import { SlipstreamError } from "@slipstream/protocol";
 import { InvalidArgumentError } from "commander";
 
@@ -43,6 +43,12 @@ export function readableFile(path: string): string {
     throw new InvalidArgumentError(`This process cannot read it: ${(cause as Error).message}.`);
   }
   return path;
+}
+
+/** A pipe can be read only once, so a blank one is left to its reader. */
+export function fileWithText(path: string): string {
+  if (!statSync(readableFile(path)).isFile() || readFileSync(path, "utf8").trim() !== "") return path;
+  throw new InvalidArgumentError("The file is empty.");
 }
 
 /** What a header can carry. The refusal is not commander's, which would show the key. */

@@ -16,9 +16,10 @@ export async function listen(server: Server, host: string, port: number, portFla
   return `${family === "IPv6" ? `[${address}]` : address}:${bound}`;
 }
 
-/** Refuses an unsafe or taken address, or a bad file, now, and not after a model has been downloaded and loaded. */
+/** Refuses an unsafe or taken address, a bad file or a bad collector now, and not after a model has been loaded. */
 export async function checkApiFlags(flags: ApiFlags): Promise<void> {
   const { host, port, grpcPort, auth } = flags;
+  (await import("../telemetry/otlp.ts")).checkOtlpSettings();
   const { tenantOf } = await loadAccess(flags);
   if (auth && !tenantOf && !(await isLoopback(host))) {
     const problem = `--host ${host} lets other machines in: set --api-key, or --no-auth to serve anyone`;

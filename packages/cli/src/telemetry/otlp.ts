@@ -1,5 +1,5 @@
 /** Chooses exporters by OpenTelemetry's standard variables. Each loads only if it is used, and reads the rest itself. */
-import { getStringFromEnv, getStringListFromEnv } from "@opentelemetry/core";
+import { getBooleanFromEnv, getStringFromEnv, getStringListFromEnv } from "@opentelemetry/core";
 import type { PushMetricExporter } from "@opentelemetry/sdk-metrics";
 import type { SpanExporter } from "@opentelemetry/sdk-trace-base";
 import { SlipstreamError } from "@slipstream/protocol";
@@ -23,13 +23,19 @@ export async function metricExporter(): Promise<PushMetricExporter | undefined> 
   return protocol && new (await EXPORTERS[protocol]()).OTLPMetricExporter();
 }
 
+/** Throws what making the exporters would. */
+export function checkOtlpSettings(): void {
+  protocolFor("TRACES");
+  protocolFor("METRICS");
+}
+
 /** Nothing, unless the signal is asked for by an endpoint or by name: by default no data leaves the process. */
 function protocolFor(signal: "TRACES" | "METRICS"): Protocol | undefined {
   const setting = (name: string) =>
     getStringFromEnv(`OTEL_EXPORTER_OTLP_${signal}_${name}`) ?? getStringFromEnv(`OTEL_EXPORTER_OTLP_${name}`);
   const endpoint = setting("ENDPOINT")?.trim();
   const isWanted = getStringListFromEnv(`OTEL_${signal}_EXPORTER`)?.includes("otlp") ?? endpoint !== undefined;
-  if (!isWanted) return undefined;
+  if (!isWanted || getBooleanFromEnv("OTEL_SDK_DISABLED")) return undefined;
   // An exporter would pass over a bad one in silence, and send to its default address.
   if (endpoint !== undefined && !(/^https?:\/\//i.test(endpoint) && URL.canParse(endpoint))) {
     throw new SlipstreamError("invalid_argument", "the OTLP endpoint must be a URL, such as http://collector:4318");

@@ -2,12 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { RequestListener } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { metrics, propagation } from "@opentelemetry/api";
-import {
-  getBooleanFromEnv,
-  getNumberFromEnv,
-  setGlobalErrorHandler,
-  W3CTraceContextPropagator,
-} from "@opentelemetry/core";
+import { getNumberFromEnv, setGlobalErrorHandler, W3CTraceContextPropagator } from "@opentelemetry/core";
 import { PrometheusExporter } from "@opentelemetry/exporter-prometheus";
 import { detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
 import { MeterProvider, PeriodicExportingMetricReader, type PushMetricExporter } from "@opentelemetry/sdk-metrics";
@@ -35,9 +30,7 @@ export async function startTelemetry(role: string, logger: Logger): Promise<Tele
     "service.instance.id": randomUUID(),
     "slipstream.role": role,
   }).merge(detectResources({ detectors: [envDetector] }));
-  const [spans, pushed] = getBooleanFromEnv("OTEL_SDK_DISABLED")
-    ? []
-    : await Promise.all([spanExporter(), metricExporter()]);
+  const [spans, pushed] = await Promise.all([spanExporter(), metricExporter()]);
   warnOfFailures(logger);
   // Even where spans are not recorded, a client's trace id reaches the log and the next process.
   propagation.setGlobalPropagator(new W3CTraceContextPropagator());
