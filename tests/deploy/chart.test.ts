@@ -31,6 +31,8 @@ test.each([
   ["models.a.model=m,models.a.flags.quantize=int3", /models\/a\/flags\/quantize/],
   ["models.a.model=m,models.a.draft.model=d,models.a.draft.flags.name=n", /models\/a\/draft\/flags.*'name'/],
   ["models.a.model=m,models.a.draft.model=d,models.a.flags.draft=off", /models\.a\.flags\.draft/],
+  ["worker.flags.draft-quantize=int4", /draft-quantize needs a model in models\.chat\.flags\.draft/],
+  ["models.a.model=m,models.a.flags.draft=self,models.a.flags.draft-quantize=int4", /draft-quantize.*models\.a/],
   ["worker.resources.limits.memory=4GB", /worker\/resources\/limits\/memory/],
   ["worker.autoscaling.enabled=true", /monitoring\.prometheusUrl/],
   ["worker.autoscaling.enabled=true,worker.replicas=9,monitoring.prometheusUrl=http://p", /maxReplicas/],

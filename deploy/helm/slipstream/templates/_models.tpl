@@ -8,6 +8,9 @@
   {{- if kindIs "bool" $worker.flags.draft }}
     {{- $_ := set $worker.flags "draft" "off" }}
   {{- end }}
+  {{- if and (hasKey $worker.flags "draft-quantize") (has ($worker.flags.draft | default "lookup") (list "off" "lookup" "self")) }}
+    {{- fail (printf "flags.draft-quantize needs a model in models.%s.flags.draft; draft workers take draft.flags.quantize" $key) }}
+  {{- end }}
   {{- with $own.draft }}
     {{- $_ := set $worker "draft" (include "slipstream.withDefaults" (list $ $.Values.draftWorker .) | fromJson) }}
     {{- if eq (toString $worker.flags.draft) "off" }}
