@@ -63,8 +63,11 @@ describe.each(backends.flatMap((backend) => families.map((family) => [family, ba
 
       test("preempted, in small steps, with free blocks poisoned", () =>
         withDrafts({ kvCacheTokens: 224, maxStepTokens: 13, poison: true }, async (engine) => {
-          await teachShortOutputs(engine);
-          expect((await together(engine, requests)).answers).toEqual(alone);
+          // Whether one round preempts depends on when late drafts come.
+          for (let round = 0; round < 5 && engine.load().preemptions === 0; round++) {
+            await teachShortOutputs(engine);
+            expect((await together(engine, requests)).answers).toEqual(alone);
+          }
           expect(engine.load().preemptions).toBeGreaterThan(0);
         }));
     });

@@ -35,7 +35,8 @@ export function erratic(seed: number): DraftScript {
   };
   return (right, send) => {
     const { start, tokens, confidences } = right;
-    const spoilt = (value: number): number[] => tokens.with(below(tokens.length), value);
+    // Half the time among the first two, since a small step verifies no more.
+    const spoilt = (value: number): number[] => tokens.with(below(below(2) ? tokens.length : 2) % tokens.length, value);
     const drafts: Draft[] = [
       ...Array<Draft>(8).fill(right),
       ...Array<Draft>(4).fill({ ...right, tokens: spoilt(below(199)) }),
