@@ -5,7 +5,8 @@ import { Engine } from "../packages/engine/src/engine.ts";
 import { loadModel } from "../packages/engine/src/load-model.ts";
 import { complete, requestOf, tokensOf } from "../packages/engine/src/testing/requests.ts";
 import { ModelCopy } from "./support/model-copy.ts";
-import { aloneAndCold, together, withEngine } from "./support/same-tokens.ts";
+import { tinyModel } from "./support/reference.ts";
+import { aloneAndCold, mixedRequests, together, withEngine } from "./support/same-tokens.ts";
 
 const WINDOW_TOKENS = 96;
 const LONG_TOKENS = 8 * WINDOW_TOKENS;
@@ -22,12 +23,14 @@ async function engineWithSlidingBlocks(model, blocks) {
   const options = { ...model, name: "model", threads: 1, maxStepTokens: BLOCK_TOKENS, targetStepMs: 1e9 };
   const loaded = await loadModel(options, loadRunner);
   const { model: served, scheduling } = await loaded.allocate({
-    blocks: 128,
-    retainedBlocks: 128,
+    shapeOf: (windowTokens) => ({
+      windowTokens,
+      blocks: windowTokens === Infinity ? 128 : blocks,
+      retainedBlocks: 128,
+    }),
     maxModelTokens: 1024,
   });
-  const pools = scheduling.pools.map((pool) => (pool.windowTokens === Infinity ? pool : { ...pool, blocks }));
-  const engine = new Engine(served, loaded.runner, { ...scheduling, pools });
+  const engine = new Engine(served, loaded.runner, scheduling);
   onTestFinished(() => engine.close());
   return engine;
 }
@@ -41,6 +44,30 @@ test("sequences of 8 windows each hold one window of the sliding layers' blocks"
   expect((await together(engine, requests)).answers).toEqual(expected);
   expect(engine.load().preemptions).toBe(0);
   engine.audit();
+});
+
+/** A device with memory for this many blocks in every pool. */
+const withMemoryFor = (blocks) => async (program, options) => {
+  const runner = await loadRunner(program, options);
+  const freeBytes = blocks * runner.info.blockBytes.reduce((sum, bytes) => sum + bytes);
+  return { ...runner, info: { ...runner.info, freeBytes } };
+};
+
+test.each([
+  ["gemma3_text", "lookup", "lookup", 24],
+  ["gemma3_text", "itself", "self", 24],
+  ["gemma3_text", "its int4 copy", { name: "draft", folder: tinyModel("gemma3_text"), quantization: "int4" }, 48],
+  ["mistral", "lookup", "lookup", 12],
+])("%s, drafted by %s, gives the same tokens in memory too small for equal pools", async (family, _, draft, blocks) => {
+  const model = { folder: tinyModel(family), device: "cpu" };
+  const requests = [longRequest(1), ...mixedRequests(70), longRequest(2)];
+  const expected = await withEngine({ ...model, draft: "off" }, (engine) => aloneAndCold(engine, requests));
+  const cramped = { draft, load: withMemoryFor(blocks), kvCacheTokens: 1024, maxStepTokens: 100, poison: true };
+
+  await withEngine({ ...model, ...cramped }, async (engine) => {
+    expect((await together(engine, requests)).answers).toEqual(expected);
+    expect((await together(engine, requests)).answers).toEqual(expected);
+  });
 });
 
 test("the next turn of such a sequence reuses it, from that one window", async () => {

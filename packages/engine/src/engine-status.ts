@@ -8,6 +8,7 @@ export interface EngineInfo {
   readonly weightBytes: number;
   /** Where some of the weights stay on disk. */
   readonly offload?: OffloadInfo | undefined;
+  /** In the largest pool. */
   readonly kvCacheTokens: number;
   readonly maxSlots: number;
   readonly targetStepMs: number;
@@ -23,7 +24,7 @@ export interface EngineLoad {
   /** The part of `running` that is rows of batches, and those of them that wait. */
   readonly runningRows: number;
   readonly waitingRows: number;
-  /** In the fullest pool. Cached blocks that no sequence holds are free. */
+  /** In the pool that has the least share free. Cached blocks that no sequence holds are free. */
   readonly freeBlocks: number;
   readonly totalBlocks: number;
   /** This and the rest count from the start. */

@@ -85,7 +85,7 @@ export class Engine implements PacedService {
       description: runner.info.description,
       weightBytes: sum(runner.info.matrixBytes),
       offload: runner.info.offload,
-      kvCacheTokens: this.load().totalBlocks * BLOCK_TOKENS,
+      kvCacheTokens: Math.max(...options.pools.map(({ blocks }) => blocks)) * BLOCK_TOKENS,
       maxSlots: options.maxSlots,
       targetStepMs: options.targetStepMs,
       drafts: drafters?.kind ?? "off",
@@ -108,13 +108,16 @@ export class Engine implements PacedService {
 
   load(): EngineLoad {
     const { residents, waiting, waitingRows, preemptions, drafts } = this.#scheduler;
+    const fullest = residents.pools.reduce((left, right) =>
+      right.freeBlocks / right.shape.blocks < left.freeBlocks / left.shape.blocks ? right : left,
+    );
     return {
       running: residents.count,
       waiting: waiting.length,
       runningRows: residents.batchCount,
       waitingRows: waitingRows.length,
-      freeBlocks: Math.min(...residents.pools.map((pool) => pool.freeBlocks)),
-      totalBlocks: Math.min(...residents.pools.map((pool) => pool.shape.blocks)),
+      freeBlocks: fullest.freeBlocks,
+      totalBlocks: fullest.shape.blocks,
       preemptions,
       proposedDrafts: drafts.proposed,
       acceptedDrafts: drafts.accepted,
@@ -129,8 +132,9 @@ export class Engine implements PacedService {
 
   capacity(model: string): Capacity[] {
     if (!this.models().some(({ name }) => name === model)) return [];
-    const { runningRows: running, freeBlocks } = this.load();
-    return [{ worker: "local", slots: this.info.maxSlots, freeTokens: freeBlocks * BLOCK_TOKENS, running, foreign: 0 }];
+    const { runningRows: running, freeBlocks, totalBlocks } = this.load();
+    const freeTokens = Math.floor((this.info.kvCacheTokens * freeBlocks) / totalBlocks);
+    return [{ worker: "local", slots: this.info.maxSlots, freeTokens, running, foreign: 0 }];
   }
 
   /** What steps have read from disk since the start. */

@@ -42,8 +42,9 @@ export async function loadModel(options: EngineOptions, load: typeof loadRunner)
   const textHash = digest(Object.entries(textFiles).sort(([left], [right]) => (left < right ? -1 : 1)));
   const runner = await loading;
 
-  const allocate = async ({ blocks, retainedBlocks, maxModelTokens }: CacheSize) => {
-    await runner.allocateCache(program.poolWindowTokens.map(() => blocks));
+  const allocate = async ({ shapeOf, maxModelTokens }: CacheSize) => {
+    const pools = program.poolWindowTokens.map(shapeOf);
+    await runner.allocateCache(pools.map(({ blocks }) => blocks));
     const model: ServedModel = {
       name: options.name,
       ready: true,
@@ -56,7 +57,7 @@ export async function loadModel(options: EngineOptions, load: typeof loadRunner)
     };
     const scheduling = {
       ...limits,
-      pools: program.poolWindowTokens.map((windowTokens) => ({ windowTokens, blocks, retainedBlocks })),
+      pools,
       attention: attentionShape(program.poolWindowTokens, runner.info.blockBytes),
       chosenExpertShare: chosenShare(program),
       expectedOutputTokens: FIRST_EXPECTED_OUTPUT_TOKENS,

@@ -1,5 +1,5 @@
 import { loadRunner, type Runner } from "@slipstream/kernels";
-import { sizeCache } from "./cache/sizing.ts";
+import { cacheMemory, sizeCache } from "./cache/sizing.ts";
 import { LOOKUP_DRAFTERS, loadBesideTarget, modelDrafters, selfDrafters } from "./draft/set-up.ts";
 import { drafterOver } from "./draft/start-model-drafter.ts";
 import { Engine } from "./engine.ts";
@@ -17,8 +17,8 @@ export async function startEngine(options: EngineOptions, load = loadRunner): Pr
     const target = await loadModel(options, load);
     runners.push(target.runner);
 
-    const blockBytes = runners.flatMap((runner) => runner.info.blockBytes);
-    const size = sizeCache(options, { ...target.runner.info, blockBytes }, target.contextTokens);
+    const memory = small === undefined ? cacheMemory(target) : cacheMemory(small, target);
+    const size = sizeCache(options, memory, target.contextTokens);
     const { model, scheduling } = await target.allocate(size);
     let drafters = draft === "off" ? undefined : LOOKUP_DRAFTERS;
     if (small !== undefined) drafters = modelDrafters(await drafterOver(small, size));

@@ -3,16 +3,23 @@ import type { BlockPool } from "./block-pool.ts";
 
 const NOT_HELD = -1;
 
+/** The most blocks that a decoding sequence holds. A window seldom starts on a block's edge, and drafts follow it. */
+export function windowBlocks(windowTokens: number): number {
+  return blocksFor(windowTokens) + 2;
+}
+
 /** The blocks that one sequence holds in one pool. */
 export class BlockTable {
   readonly pool: BlockPool;
   /** The block of position p is at index floor(p / BLOCK_TOKENS). Those before `#firstHeld` have left the window. */
   readonly blocks: number[] = [];
+  readonly #prefixBlocks: number;
   #firstHeld: number;
 
   /** Starts after a cached prefix, and holds the part of it that is still in the window. */
   constructor(pool: BlockPool, prefix: readonly BlockHash[]) {
     this.pool = pool;
+    this.#prefixBlocks = prefix.length;
     this.#firstHeld = this.firstLiveBlock(prefix.length * BLOCK_TOKENS);
     for (const [index, hash] of prefix.entries()) {
       this.blocks.push(index < this.#firstHeld ? NOT_HELD : pool.share(hash));
@@ -28,10 +35,21 @@ export class BlockTable {
     return (this.blocks.length + this.pool.freeBlocks) * BLOCK_TOKENS;
   }
 
-  /** The free blocks that are enough to reach this length. Past a window, blocks return as fast as they are taken. */
+  /**
+   * The free blocks that are enough to reach this length. Once it has a window of its own, blocks return as fast as
+   * they are taken. Those of its prefix may not, since others may hold them too.
+   */
   blocksToReach(tokens: number): number {
-    const windowBlocks = blocksFor(this.pool.shape.windowTokens) + 1;
-    return Math.max(0, Math.min(blocksFor(tokens) - this.blocks.length, windowBlocks));
+    const { windowTokens, blocks: poolBlocks } = this.pool.shape;
+    const { length } = this.blocks;
+    const own = length - Math.max(this.#firstHeld, this.#prefixBlocks);
+    const notHeld = poolBlocks - (length - this.#firstHeld);
+    return Math.max(0, Math.min(blocksFor(tokens) - length, windowBlocks(windowTokens) - own, notHeld));
+  }
+
+  /** Whether it holds a block that `trim` would give up at this position. */
+  holdsBehind(position: number): boolean {
+    return this.#firstHeld < this.firstLiveBlock(position);
   }
 
   growTo(tokens: number): void {

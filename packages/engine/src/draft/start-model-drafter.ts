@@ -1,5 +1,5 @@
 import { type Device, loadRunner } from "@slipstream/kernels";
-import { type CacheSize, sizeCache } from "../cache/sizing.ts";
+import { type CacheSize, cacheMemory, sizeCache } from "../cache/sizing.ts";
 import { type LoadedModel, loadModel } from "../load-model.ts";
 import type { EngineOptions, Limits } from "../options.ts";
 import { ModelDrafter } from "./model-drafter.ts";
@@ -25,7 +25,7 @@ export async function drafterOver({ runner, allocate }: LoadedModel, size: Cache
 export async function startModelDrafter(options: EngineOptions, load = loadRunner): Promise<ModelDrafter> {
   const loaded = await loadDraftModel(options, load);
   try {
-    return await drafterOver(loaded, sizeCache(options, loaded.runner.info, loaded.contextTokens));
+    return await drafterOver(loaded, sizeCache(options, cacheMemory(loaded), loaded.contextTokens));
   } catch (error) {
     loaded.runner.close();
     throw error;

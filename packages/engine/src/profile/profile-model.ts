@@ -65,7 +65,9 @@ export async function profileModel(options: ProfileOptions): Promise<Profile> {
     onStage("filling the KV cache");
     const decodeBlocks = blocksUsed([...probes.decodes, ...probes.verifications]);
     const kvCacheTokens = Math.max(decodeBlocks, blocksUsed([probes.prefill])) * BLOCK_TOKENS;
-    const { blocks } = sizeCache({ device, kvCacheTokens }, runner.info, contextTokens);
+    // A probe's sequence keeps all of its blocks in every pool, as under full attention.
+    const pools = runner.info.blockBytes.map((blockBytes) => ({ windowTokens: Infinity, blockBytes }));
+    const { blocks } = sizeCache({ device, kvCacheTokens }, { ...runner.info, pools }, contextTokens).shapeOf(Infinity);
     await runner.allocateCache(program.poolWindowTokens.map(() => blocks));
     const prober = new Prober(runner, program, vocabularySize);
     // On the CPU, a block that was never written has no memory of its own, and would be read too fast. One token gives

@@ -73,6 +73,15 @@ export class Resident {
     return tokens;
   }
 
+  /** Whether, in each pool that has no block for its next token, a span in flight moves a window past one. */
+  willGetBlocksFrom(residents: readonly Resident[]): boolean {
+    return this.tables.every(
+      (table, pool) =>
+        table.reachableTokens > this.plannedTokens ||
+        residents.some(({ tables, plannedTokens }) => tables[pool]?.holdsBehind(plannedTokens)),
+    );
+  }
+
   /** The blocks of its known tokens that it has yet to compute. */
   unpublishedHashes(): BlockHash[] {
     return this.sequence.blockHashes(this.#publishedBlocks, Math.min(this.sequence.length, this.sequence.inputEnd));

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { blocksFor } from "@slipstream/protocol";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { windowBlocks } from "../cache/block-table.ts";
 import { lookupDrafter } from "../draft/lookup-drafter.ts";
 import { GREEDY, joinChunks, requestOf, tokensOf, UNSAMPLED } from "../testing/requests.ts";
 import { erratic, scriptedDrafter } from "../testing/scripted-drafter.ts";
@@ -17,7 +18,11 @@ const rarely = (arbitrary) => fc.oneof({ arbitrary: fc.constant(undefined), weig
 const clients = fc.record({
   arrivalTurn: between(0, 60),
   family: between(0, 2),
-  sharedTokens: fc.oneof(between(0, 140), fc.constantFrom(31, 32, 33, 64, 96)),
+  sharedTokens: fc.oneof(
+    { arbitrary: between(0, 140), weight: 4 },
+    { arbitrary: fc.constantFrom(31, 32, 33, 64, 96), weight: 4 },
+    between(141, 500),
+  ),
   ownSeed: between(3, 5),
   ownTokens: fc.oneof(fc.constant(0), between(1, 50)),
   maxTokens: fc.oneof(between(0, 3), between(0, 120), between(80, 120)),
@@ -37,6 +42,7 @@ const clients = fc.record({
 const engines = fc.record({
   windows: fc.constantFrom([Infinity], [32], [1], [45], [Infinity, 32], [20, 70, Infinity]),
   spareBlocks: fc.oneof(between(0, 4), between(0, 40)),
+  spareSlidingBlocks: maybe(fc.oneof(between(0, 2), between(0, 12)), 4),
   retainedBlocks: maybe(between(0, 4)),
   maxSlots: between(1, 8),
   maxStepTokens: fc.oneof(between(1, 10), between(1, 200)),
@@ -145,6 +151,9 @@ test.each(Object.keys(DRAFTERS))(
       async (limits, traffic, seed) => {
         const longest = Math.max(...traffic.map((client) => requestFor(client).prompt.length + client.maxTokens));
         const options = { ...limits, blocks: blocksFor(longest) + limits.spareBlocks };
+        if (limits.spareSlidingBlocks !== undefined) {
+          options.slidingBlocks = (windowTokens) => windowBlocks(windowTokens) + limits.spareSlidingBlocks;
+        }
         if (drafting) options.expectedOutputTokens = 0;
         const { drafters, remote, audit } = DRAFTERS[kind](options, seed);
         const { engine, runner } = toyEngine({ ...options, drafters });

@@ -134,6 +134,59 @@ describe("scheduling", () => {
     expect(mostHeld).toBe(3);
   });
 
+  describe("with a sliding pool far smaller than the full one", () => {
+    const windows = [Infinity, 64];
+    const unequal = (blocks, options) => toyEngine({ windows, blocks: 256, slidingBlocks: () => blocks, ...options });
+    const allOf = (engine, requests) => Promise.all(requests.map((each) => cachedTokensOf(engine, each, windows)));
+
+    test("a prompt of any length runs unpreempted, also if its last chunk takes the last block", async () => {
+      for (let length = 8 * BLOCK_TOKENS; length <= 16 * BLOCK_TOKENS; length += BLOCK_TOKENS) {
+        const { engine } = unequal(4);
+        await allOf(engine, [requestOf(tokensOf(1, length), { maxTokens: 40 })]);
+        expect(engine.load().preemptions).toBe(0);
+      }
+    });
+
+    test("a cached prefix is admitted, though the pool cannot hold its window and another", async () => {
+      const { engine } = unequal(4);
+      await allOf(engine, [requestOf(tokensOf(1, 321), { maxTokens: 1 })]);
+      expect(await allOf(engine, [requestOf(tokensOf(1, 1000), { maxTokens: 1 })])).toEqual([320]);
+    });
+
+    test("a long prompt whose chunks take every free block is not preempted by running streams", async () => {
+      const { engine, runner } = unequal(16, { targetStepMs: 1e9 });
+      const streams = [1, 2, 3].map((seed) => requestOf(tokensOf(seed, 10 * seed), { maxTokens: 300 }));
+      await allOf(engine, [...streams, requestOf(tokensOf(4, 2000), { maxTokens: 10 })]);
+      expect(engine.load().preemptions).toBe(0);
+      expect(Math.max(...runner.steps.map((spans) => spans.length))).toBe(4);
+    });
+
+    test("prompts that hold each other's blocks do not wait for ever", async () => {
+      const wide = [Infinity, 128];
+      const { engine } = unequal(8, { windows: wide, maxStepTokens: 32 });
+      // Its chunk ends where its scores do, which lets the branch in while it has far to go.
+      const resumed = requestOf(tokensOf(1, 191), { scorePrompt: true, maxTokens: 301 });
+      const { tokens } = toyAnswer(resumed, wide);
+      const [{ answer }] = await Promise.all([
+        complete(engine, { ...resumed, generated: Int32Array.from(tokens.slice(0, -1)) }),
+        cachedTokensOf(engine, requestOf([...tokensOf(1, 128), ...tokensOf(2, 40)], { maxTokens: 1 }), wide),
+      ]);
+      expect(answer.tokens).toEqual(tokens.slice(-1));
+      expect(engine.load().preemptions).toBe(1);
+      engine.audit();
+    });
+
+    test("usage and free tokens are those of the pool with the least share free", async () => {
+      const { engine, runner } = unequal(8);
+      const status = () => [engine.activity().kvUsage, engine.capacity("model")[0].freeTokens];
+      expect([engine.info.kvCacheTokens, ...status()]).toEqual([8192, 0, 8192]);
+      const seen = [];
+      runner.timeStep = () => seen.push(status());
+      await allOf(engine, [requestOf(tokensOf(1, 64), { maxTokens: 1 })]);
+      expect(seen).toEqual([[0.25, 6144]]);
+    });
+  });
+
   test("a request larger than the pool is refused with both numbers, and one that fills it is served", async () => {
     const { engine } = toyEngine({ blocks: 4 });
     await expect(complete(engine, requestOf(tokensOf(1, 100), { maxTokens: 29 }))).rejects.toMatchObject({

@@ -6,7 +6,7 @@ import { costRates } from "../cost/rates.ts";
 import type { AttentionShape } from "../cost/work.ts";
 import type { Limits } from "../options.ts";
 import { sum } from "../statistics.ts";
-import { findVictim, type Holding } from "./fair-shares.ts";
+import { findVictim, type Room } from "./fair-shares.ts";
 import type { Resident } from "./resident.ts";
 import { addCounts, Residents } from "./residents.ts";
 import type { Sequence } from "./sequence.ts";
@@ -17,7 +17,7 @@ import { WaitingQueue } from "./waiting-queue.ts";
 const SPARE_WAITING_ROWS = 1024;
 
 export interface SchedulerOptions extends Limits {
-  /** Each must hold the longest sequence that is added. */
+  /** Each must hold the longest sequence that is added, or its `windowBlocks`. */
   readonly pools: readonly PoolShape[];
   readonly attention: AttentionShape;
   /** For a mixture of experts, the share of a layer's that one token chooses. */
@@ -58,7 +58,7 @@ export class Scheduler {
   #blocked: Sequence | undefined;
   /** For each step in flight, its expected time if it holds batch work, and otherwise 0. */
   readonly #batchMsInFlight: number[] = [];
-  readonly #capacity: Holding;
+  readonly #room: Room;
   readonly #step: StepBuilder;
   readonly #pacer: Pacer;
   readonly #attention: AttentionShape;
@@ -67,7 +67,7 @@ export class Scheduler {
     this.residents = new Residents(options.pools, options.maxSlots, options.expectedOutputTokens);
     this.waiting = new WaitingQueue(options.maxWaiting);
     this.waitingRows = new WaitingQueue(options.maxSlots + SPARE_WAITING_ROWS);
-    this.#capacity = { slots: options.maxSlots, blocks: Math.max(...options.pools.map(({ blocks }) => blocks)) };
+    this.#room = options;
     this.#step = new StepBuilder(options, options.attention);
     this.#pacer = new Pacer(options.targetStepMs, options.chosenExpertShare);
     this.#attention = options.attention;
@@ -163,20 +163,27 @@ export class Scheduler {
   }
 
   /** Returns the residents that are still in their prompts. */
-  #planDecodes({ residents, lesser, pace }: Group, drafts: StepDrafts | undefined): Resident[] {
+  #planDecodes(group: Group, drafts: StepDrafts | undefined): Resident[] {
     const prefilling: Resident[] = [];
-    for (const resident of residents) {
+    for (const resident of group.residents) {
       if (resident.isHeld || resident.plannedTokens >= resident.sequence.inputEnd) continue;
       if (!resident.decoding) prefilling.push(resident);
-      else if (!this.#step.full) {
-        while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
-          this.preempt((lesser.pop() ?? residents.pop()) as Resident);
-        }
-        if (!resident.released)
-          this.#planDecode(resident, drafts?.get(resident)?.slice(0, resident.roomForDrafts), pace);
-      }
+      else if (!this.#step.full && this.#makeRoomForDecode(resident, group))
+        this.#planDecode(resident, drafts?.get(resident)?.slice(0, resident.roomForDrafts), group.pace);
     }
     return prefilling;
+  }
+
+  /**
+   * Returns whether the resident can take its next token. It waits for blocks that are about to leave a window: a
+   * prompt whose chunk took the last free ones would, if preempted for that, only do the same again.
+   */
+  #makeRoomForDecode(resident: Resident, { residents, lesser }: Group): boolean {
+    while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
+      if (lesser.length === 0 && this.stepsInFlight > 0 && resident.willGetBlocksFrom(residents)) return false;
+      this.preempt((lesser.pop() ?? residents.pop()) as Resident);
+    }
+    return !resident.released;
   }
 
   #planDecode(resident: Resident, drafts: readonly number[] | undefined, pace: Pace | undefined): void {
@@ -189,19 +196,29 @@ export class Scheduler {
 
   #planPrompts(group: Group, prefilling: readonly Resident[], queue: WaitingQueue): void {
     for (const resident of prefilling) {
-      if (resident.released) continue;
-      while (resident.reachableTokens <= resident.plannedTokens && group.lesser.length > 0) {
-        this.preempt(group.lesser.pop() as Resident);
-      }
-      if (!this.#planChunk(resident, group.pace)) return;
+      this.#makeRoomForChunk(resident, group);
+      if (!resident.released && !this.#planChunk(resident, group.pace)) return;
     }
     this.#admitWaiting(group, queue);
+  }
+
+  /**
+   * A prompt waits for blocks rather than preempt its like, unless nothing runs that could free any. That happens when
+   * the blocks that left its window are still held by others, whose prefix they are.
+   */
+  #makeRoomForChunk(resident: Resident, { residents, lesser }: Group): void {
+    const isStill = this.stepsInFlight === 0 && this.#step.work.tokens === 0;
+    while (!resident.released && resident.reachableTokens <= resident.plannedTokens) {
+      const victim = lesser.pop() ?? (isStill ? residents.pop() : undefined);
+      if (victim === undefined) return;
+      this.preempt(victim);
+    }
   }
 
   /** Preempts one sequence of a tenant that both holds more than the claimant's, and has been served more. */
   #reclaimFor(claimant: Sequence): void {
     const ahead = this.residents.byKind().online.filter(({ sequence }) => !this.waiting.isBehind(sequence, claimant));
-    const victim = findVictim(claimant, ahead, this.#capacity);
+    const victim = findVictim(claimant, ahead, this.#room);
     if (victim === undefined) return;
     this.preempt(victim);
     this.#blocked = undefined;

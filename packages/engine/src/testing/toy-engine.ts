@@ -10,6 +10,8 @@ import { TOY_VOCABULARY, TokenRunner } from "./token-runner.ts";
 export interface ToyOptions extends Partial<Limits> {
   readonly windows?: readonly number[];
   readonly blocks?: number;
+  /** In each pool with a window, if not `blocks`. */
+  readonly slidingBlocks?: (windowTokens: number) => number;
   readonly retainedBlocks?: number;
   readonly expectedOutputTokens?: number;
   readonly drafters?: Pick<Drafters, "instant" | "local">;
@@ -18,7 +20,12 @@ export interface ToyOptions extends Partial<Limits> {
 /** Allocates the runner's cache. */
 function setUp(runner: Runner, options: ToyOptions) {
   const { windows = [Infinity], blocks = 64, retainedBlocks = blocks, expectedOutputTokens = 0 } = options;
-  void runner.allocateCache(windows.map(() => blocks));
+  const pools = windows.map((windowTokens) => ({
+    windowTokens,
+    blocks: (windowTokens < Infinity ? options.slidingBlocks?.(windowTokens) : undefined) ?? blocks,
+    retainedBlocks,
+  }));
+  void runner.allocateCache(pools.map((pool) => pool.blocks));
   const model = {
     name: "model",
     ready: true,
@@ -31,7 +38,7 @@ function setUp(runner: Runner, options: ToyOptions) {
   };
   const scheduling = {
     ...resolveLimits("cpu", options),
-    pools: windows.map((windowTokens) => ({ windowTokens, blocks, retainedBlocks })),
+    pools,
     attention: attentionShape(
       windows,
       windows.map(() => 1),
