@@ -98,11 +98,13 @@ describe.each([["serve"], ["cluster", "--workers", "1"]])("%s", (command, ...fla
     });
 
     test("runs a tool and sends its result back", async () => {
+      // The second prompt has no description of the tool, so it is the longer only if it has the result.
+      const execute = async ({ city }) => `Rain in ${city}${", and more rain".repeat(40)}`;
       const stream = streamText({
         model: models().chat,
         prompt: QUESTION,
         seed: 1,
-        tools: { weather: tool({ inputSchema: Place, execute: async ({ city }) => `Rain in ${city}` }) },
+        tools: { weather: tool({ inputSchema: Place, execute }) },
         stopWhen: stepCountIs(2),
         prepareStep: ({ stepNumber }) =>
           stepNumber === 0 ? { toolChoice: { type: "tool", toolName: "weather" } } : { toolChoice: "none" },

@@ -105,7 +105,7 @@ test("the forms that clients send give the same request as the plain one", async
 });
 
 test.each([
-  ["tools", { messages, tools: [{ type: "function", function: { name: "f" } }] }],
+  ["tools", { messages, tools: Array(LIMITS.tools + 1).fill({ type: "function", function: { name: "f" } }) }],
   ["tool_choice", { messages, tool_choice: "required" }],
   ["response_format.type", { messages, response_format: { type: "structural_tag" } }],
   ["guided_regex", { messages, guided_regex: "a+" }],
