@@ -48,7 +48,7 @@ for (const job of REQUEST_JOBS.filter(({ title }) => isChosen(`request ${title}`
   printRow(job.title, pair(job.usualSize, GROWTH * job.usualSize), ...times, pair(usual.megabytes, large.megabytes));
 }
 
-printHead("start", "size", "ms", "MB");
+if (isChosen("start vocabulary") || isChosen("start checkpoint")) printHead("start", "size", "ms", "MB");
 if (isChosen("start vocabulary")) {
   const usual = await measureVocabulary(USUAL_VOCABULARY, folder);
   const large = await measureVocabulary(GROWTH * USUAL_VOCABULARY, folder);
