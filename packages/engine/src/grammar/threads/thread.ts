@@ -45,7 +45,8 @@ export class GrammarThread {
     });
     this.#worker.stderr.resume();
     this.#worker.on("message", (answers: Answer[]) => this.#settle(answers));
-    this.#worker.on("error", (error: Error) => this.#end(error));
+    // The error can overtake answers, which would blame an earlier call. All have come by the exit.
+    this.#worker.on("error", (error: Error) => this.#worker.once("exit", () => this.#end(error)));
   }
 
   /** While it is, its cursors wait. */
@@ -81,6 +82,7 @@ export class GrammarThread {
     this.#worker
       .removeAllListeners("message")
       .removeAllListeners("error")
+      .removeAllListeners("exit")
       .on("error", () => {});
     void this.#worker.terminate();
   }
