@@ -48,7 +48,7 @@ if (process.versions.node.localeCompare(MIN_NODE, "en", { numeric: true }) < 0) 
 // npm would install its temporary clone in the package's place (https://github.com/npm/cli/issues/6984).
 if (process.env._PACOTE_NO_PREPARE_ && process.env.npm_config_global === "true") {
   fail(
-    'npm cannot install this globally from git; pack it first: npm install --global "../$(npm pack --silent GIT_URL)"',
+    'npm cannot install this globally from git; pack it first: npm install --global "./$(npm pack --silent GIT_URL)"',
   );
 }
 process.chdir(fileURLToPath(new URL("../..", import.meta.url)));

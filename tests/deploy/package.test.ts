@@ -71,6 +71,12 @@ test("the manifest names exact versions, since npm reads no pnpm lockfile", () =
   expect(versions.filter(([, version]) => !/^\d+\.\d+\.\d+$/.test(version))).toEqual([]);
 });
 
+test("a global install from git is refused with the command that the docs give", async () => {
+  const [command] = /npm install --global [^`\n]*GIT_URL[^`]*/.exec(readFileSync("docs/install.md", "utf8"));
+  const env = { ...process.env, _PACOTE_NO_PREPARE_: GIT_URL, npm_config_global: "true" };
+  await expect(exec(process.execPath, ["scripts/setup/setup.mjs"], { env })).rejects.toThrow(command);
+});
+
 test.each([
   ["the tarball, globally", "own", () => ["--global", "--prefix=.", tarball]],
   ["a git URL", "24", () => [GIT_URL]],
